@@ -1,0 +1,64 @@
+cmake_minimum_required(VERSION 3.22)
+project(outrider VERSION 0.1.0 DESCRIPTION "A reliable-messaging sidecar for Kafka" LANGUAGES C)
+
+option(OUTRIDER_WERROR "Treat compiler warnings as errors" OFF)
+option(OUTRIDER_TESTS "Build the unit tests and benchmark tools" ON)
+set(OUTRIDER_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_compile_definitions(_GNU_SOURCE OUTRIDER_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
+                    -Wno-missing-field-initializers -fstack-protector-strong)
+if(OUTRIDER_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(OUTRIDER_SANITIZE)
+  add_compile_options(-fsanitize=${OUTRIDER_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${OUTRIDER_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+foreach(library IN ITEMS jansson libcrypto libcurl libmicrohttpd libuv libxxhash rdkafka rocksdb
+                         yaml-0.1)
+  pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
+endforeach()
+
+# Makes a library of the sources in `folder`. USES names the layers below it, and WRAPS the
+# libraries that no layer above it may see.
+function(add_layer folder)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;WRAPS")
+  get_filename_component(name ${folder} NAME)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c ${folder}/*.h)
+  add_library(${name} STATIC ${sources} ${PROJECT_SOURCE_DIR}/base/common.h)
+  set_target_properties(${name} PROPERTIES LINKER_LANGUAGE C)
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name} PUBLIC ${layer_USES} PRIVATE ${layer_WRAPS})
+endfunction()
+
+add_layer(base USES PkgConfig::libuv PkgConfig::jansson PkgConfig::libxxhash Threads::Threads m
+          WRAPS PkgConfig::yaml-0.1 PkgConfig::libcrypto)
+add_layer(store USES base WRAPS PkgConfig::rocksdb)
+add_layer(http USES base WRAPS PkgConfig::libmicrohttpd PkgConfig::libcurl PkgConfig::libcrypto)
+add_layer(sidecar/message USES base http)
+add_layer(sidecar/kafka USES message WRAPS PkgConfig::rdkafka)
+add_layer(sidecar/publish USES kafka store)
+add_layer(sidecar/deliver USES kafka http)
+add_layer(sidecar/deadletter USES publish deliver)
+add_layer(sidecar/api USES deadletter)
+add_layer(sidecar/cli USES api)
+
+add_executable(outrider sidecar/main.c)
+target_link_libraries(outrider PRIVATE cli)
+
+if(OUTRIDER_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
