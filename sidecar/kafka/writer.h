@@ -1,0 +1,65 @@
+/* The one way into Kafka: send a record, then hear "confirmed" or "refused for good".
+ *
+ * The writer owns order, resends and the producer's life. Outages, missing topics and denied ACLs
+ * are waited out, each topic by itself. Records of one partition first appear in Kafka in the order
+ * sent. Loop thread only; no callback runs from within a call to the writer. */
+#pragma once
+
+#include <uv.h>
+
+#include "base/json.h"
+#include "base/list.h"
+#include "base/metrics.h"
+#include "sidecar/kafka/client.h"
+#include "sidecar/message/message.h"
+
+struct kafka_writer;
+
+enum kafka_outcome {
+    KAFKA_CONFIRMED,
+    KAFKA_TOO_LARGE, /* For the topic, even alone. */
+    KAFKA_REFUSED,   /* For another reason that no resend can mend. */
+    KAFKA_WITHDRAWN, /* See kafka_writer_withdraw. */
+};
+
+struct kafka_result {
+    enum kafka_outcome outcome;
+    int32_t partition; /* With `offset`, where a confirmed record is. */
+    int64_t offset;
+    const char *reason; /* Why it is not confirmed. Lasts only for the call. */
+};
+
+/* The sender fills `message` and `done`, and keeps the struct and the message's bytes unchanged
+ * until `done` is called. A null id adds no `outrider-id`; a timestamp of 0 means now. */
+struct kafka_send {
+    struct message message;
+    void (*done)(struct kafka_send *send, const struct kafka_result *result);
+
+    /* The writer's own. */
+    struct list link;
+    struct writer_partition *partition;
+    bool in_flight;
+    bool suspect;
+};
+
+struct kafka_writer *kafka_writer_new(uv_loop_t *loop, const struct kafka_settings *settings,
+                                      struct error *err);
+
+/* Never refuses. A sender that has a backlog bounds its memory with kafka_writer_has_room. */
+void kafka_writer_send(struct kafka_writer *writer, struct kafka_send *send);
+
+/* Whether `topic` is within its budget. A topic with nothing unanswered always has room, so a
+ * sender need only ask again when one of its sends is done. */
+bool kafka_writer_has_room(const struct kafka_writer *writer, struct bytes topic);
+
+/* Ends the topic's waiting sends as withdrawn. Those in flight end as they may, but not resent. */
+void kafka_writer_withdraw(struct kafka_writer *writer, struct bytes topic);
+
+/* Why the topic's records are waiting, or NULL if nothing is known to be wrong. */
+const char *kafka_writer_topic_trouble(const struct kafka_writer *writer, struct bytes topic);
+
+/* Why no broker can be reached, or NULL if that is not known to be so. */
+const char *kafka_writer_outage(const struct kafka_writer *writer);
+
+json_t *kafka_writer_status(const struct kafka_writer *writer);
+void kafka_writer_metrics(const struct kafka_writer *writer, struct metrics *out);

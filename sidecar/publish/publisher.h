@@ -1,0 +1,44 @@
+/* Publishing: accepts messages into the journal, and relays them to Kafka. Loop thread only; no
+ * callback runs from within a call to the publisher. */
+#pragma once
+
+#include "sidecar/kafka/writer.h"
+#include "sidecar/message/id.h"
+#include "sidecar/message/park.h"
+#include "store/store.h"
+
+struct publisher_settings {
+    uint64_t idempotency_window_ms;
+    uint64_t tracking_size;
+};
+
+extern const struct setting_table publisher_setting_table;
+
+struct publisher_parts {
+    uv_loop_t *loop;
+    const char *app;
+    struct store *store;
+    struct kafka_writer *writer;
+    struct park park;
+};
+
+struct publisher;
+
+/* Starts to relay what the journal holds, once the loop runs. */
+struct publisher *publisher_new(const struct publisher_settings *settings,
+                                const struct publisher_parts *parts);
+
+/* What the journal holds that Kafka does not have yet. */
+struct publisher_backlog {
+    uint64_t journaled;
+    uint64_t scheduled;
+};
+
+struct publisher_backlog publisher_backlog(const struct publisher *publisher);
+
+/* Calls `done` once no journaled message is left, or after `timeout_ms`. Publishing stays open. */
+void publisher_drain(struct publisher *publisher, uint64_t timeout_ms, done_fn *done,
+                     void *context);
+
+json_t *publisher_status(const struct publisher *publisher);
+void publisher_metrics(const struct publisher *publisher, struct metrics *out);
