@@ -1,0 +1,65 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it changes to the root of the repository.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/outrider
+venv=$cache/venv
+build_dir=${OUTRIDER_BUILD_DIR:-build}
+
+say() {
+    printf '\n==> %s\n' "$*"
+}
+
+fail() {
+    printf '%s: %s\n' "$0" "$*" >&2
+    exit 1
+}
+
+# Installs those of the named Debian packages that are missing.
+install_packages() {
+    if ! command -v apt-get >/dev/null; then
+        say "This system has no apt, so I assume that it has the like of: $*"
+        return
+    fi
+    local package missing=() as_root=()
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || fail "there is no sudo; as root, run: apt-get install ${missing[*]}"
+        as_root=(sudo)
+    fi
+    say "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq --no-install-recommends "${missing[@]}"
+}
+
+# Installs what the build needs, and any further packages named.
+install_build_tools() {
+    install_packages build-essential cmake pkg-config libcmocka-dev libcurl4-openssl-dev \
+        libjansson-dev libmicrohttpd-dev librdkafka-dev librocksdb-dev libssl-dev libuv1-dev \
+        libxxhash-dev libyaml-dev uthash-dev "$@"
+}
+
+# Installs what the build and the tests need.
+install_test_tools() {
+    install_build_tools ca-certificates default-jre-headless maven openssl python3-venv
+    if ! cmp -s tests/requirements.txt "$venv/requirements.txt"; then
+        say "Installing tests/requirements.txt into $venv"
+        python3 -m venv "$venv"
+        "$venv/bin/pip" install -q --disable-pip-version-check -r tests/requirements.txt
+        cp tests/requirements.txt "$venv/requirements.txt"
+    fi
+}
+
+# Builds the named target.
+build() {
+    say "Building in $build_dir"
+    cmake -S . -B "$build_dir" --log-level=WARNING -DCMAKE_RULE_MESSAGES=OFF
+    cmake --build "$build_dir" --parallel "$(nproc)" --target "$1"
+}
