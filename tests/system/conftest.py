@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import App, Broker, Kafka, Link, Sidecar, unique
+from harness import App, Broker, Clock, Kafka, Link, Sidecar, unique
 from harness.sidecar import merged
 
 BROKERS = "OUTRIDER_TEST_BROKERS"
@@ -71,6 +71,24 @@ def kafka(_shared_kafka, app_name):
 def topic(kafka):
     """A new topic with one partition."""
     return kafka.create_topic()
+
+
+@pytest.fixture
+def stored(kafka, topic):
+    """Gives all that a sidecar has put, or was about to put, in `topic`."""
+
+    def read(sidecar):
+        last = unique("last").encode()
+        sidecar.publish(topic, last, confirm="kafka", wait="50s").expect(200)
+        sidecar.wait_until_drained()
+        return [record for record in kafka.read(topic) if record.value != last]
+
+    return read
+
+
+@pytest.fixture
+def clock(tmp_path):
+    return Clock(tmp_path)
 
 
 @pytest.fixture

@@ -3,7 +3,9 @@
 from .app import HANG, RESET, App, Call, Reply
 from .broker import Broker
 from .client import Client, Response
+from .clock import Clock
 from .cluster import Commit, Kafka, Record
+from .history import first_appearances, publish_series, values
 from .link import Link
 from .ports import Port
 from .sidecar import BINARY, SANITIZED, Sidecar, outrider
@@ -19,6 +21,7 @@ __all__ = [
     "Broker",
     "Call",
     "Client",
+    "Clock",
     "Commit",
     "Kafka",
     "Link",
@@ -27,7 +30,10 @@ __all__ = [
     "Reply",
     "Response",
     "Sidecar",
+    "first_appearances",
     "outrider",
+    "publish_series",
     "unique",
+    "values",
     "wait_until",
 ]

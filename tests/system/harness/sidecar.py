@@ -175,6 +175,13 @@ class Sidecar(Process, Client):
     def status(self) -> Any:
         return self.get("/v1/status").expect(200)
 
+    def message(self, message_id: str, **params: object) -> Any:
+        return self.request("GET", f"/v1/messages/{message_id}", params=params).expect(200)
+
+    def wait_for_state(self, message_id: str, state: str) -> Any:
+        wait_until(lambda: self.message(message_id)["state"] == state, f"a message to be {state}")
+        return self.message(message_id)
+
     def dead_letters(self, **filters: object) -> list[Any]:
         """The summaries on all pages, newest first."""
         letters: list[Any] = []

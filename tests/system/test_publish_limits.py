@@ -1,0 +1,105 @@
+"""The limits on a message, a request, a batch and nesting."""
+
+import base64
+import random
+
+from harness import SANITIZED, values
+
+MIB = 1 << 20
+
+
+def head(path, framing):
+    return f"POST {path} HTTP/1.1\r\nHost: localhost\r\n{framing}\r\n\r\n".encode()
+
+
+def nested(topic, depth):
+    return f'{{"messages": [{{"topic": "{topic}", "value": {"[" * depth}{"]" * depth}}}]}}'
+
+
+def test_a_message_of_one_megabyte_reaches_a_default_topic(topic, sidecar, stored):
+    largest = random.Random(1).randbytes(1_000_000)
+    sidecar.publish(topic, largest).expect(202)
+
+    assert "limits.message_size" in sidecar.publish(topic, largest + b"!").problem(413)
+    assert values(stored(sidecar)) == [largest]
+
+
+def test_a_raised_message_size_reaches_a_topic_that_allows_it(kafka, make_sidecar):
+    topic = kafka.create_topic(config={"max.message.bytes": 6 * MIB})
+    value = random.Random(2).randbytes(5 * MIB)
+    make_sidecar(limits={"message_size": "5MiB"}).publish(topic, value).expect(202)
+
+    assert values(kafka.read(topic, 1)) == [value]
+
+
+def test_the_message_size_counts_decoded_bytes_in_a_batch(topic, make_sidecar, stored):
+    sidecar = make_sidecar(limits={"message_size": "1KiB"})
+    fits, too_large = (
+        {"topic": topic, "base64": base64.b64encode(bytes(size)).decode()} for size in (1000, 1025)
+    )
+
+    detail = sidecar.publish_batch([fits, too_large]).problem(413)
+    assert "limits.message_size" in detail and "messages[1]" in detail
+    sidecar.publish_batch([fits]).expect(202)
+    assert values(stored(sidecar)) == [bytes(1000)]
+
+
+def test_a_huge_key_or_header_cannot_dodge_the_message_size(topic, make_sidecar, stored):
+    sidecar = make_sidecar(limits={"message_size": "1KiB"})
+
+    for part in {"key": "k" * 100_000}, {"headers": {"h": "v" * 100_000}}:
+        assert sidecar.publish_batch([{"topic": topic, "text": "", **part}]).problem(413)
+    assert stored(sidecar) == []
+
+
+def test_a_declared_excess_is_refused_before_the_body_is_sent(topic, sidecar):
+    batch = head("/v1/messages", f"Content-Length: {16 * MIB + 1}")
+    single = head(f"/v1/topics/{topic}/messages", f"Content-Length: {2 * MIB}")
+
+    assert "limits.request_size" in sidecar.raw(batch).problem(413)
+    assert "limits.message_size" in sidecar.raw(single).problem(413)
+
+
+def test_an_excess_in_chunks_is_refused_without_being_kept(topic, sidecar, stored):
+    request = head(f"/v1/topics/{topic}/messages", "Transfer-Encoding: chunked")
+    chunk = b"%x\r\n%s\r\n" % (MIB, bytes(MIB))
+
+    assert sidecar.raw(request + chunk * 80 + b"0\r\n\r\n").problem(413)
+    assert stored(sidecar) == []
+    assert SANITIZED or sidecar.peak_rss_mib() < 64
+
+
+def test_a_request_just_under_the_limit_is_accepted(kafka, topic, sidecar):
+    text = "x" * 980_000
+    sidecar.publish_batch([{"topic": topic, "text": text}] * 17).expect(202)
+
+    assert values(kafka.read(topic, 17)) == [text.encode()] * 17
+
+
+def test_a_batch_holds_ten_thousand_messages_and_no_more(topic, sidecar, stored):
+    batch = [{"topic": topic, "key": "k", "value": n} for n in range(10_001)]
+
+    assert "limits.batch_messages" in sidecar.publish_batch(batch).problem(413)
+    sidecar.publish_batch(batch[:-1]).expect(202)
+    assert values(stored(sidecar)) == [b"%d" % n for n in range(10_000)]
+
+
+def test_nesting_past_the_limit_is_refused_at_any_depth(topic, sidecar, stored):
+    for depth in 129, 400_000:
+        detail = sidecar.post("/v1/messages", nested(topic, depth)).problem(413)
+        assert "limits.json_depth" in detail
+    sidecar.post("/v1/messages", nested(topic, 125)).expect(202)
+
+    assert values(stored(sidecar)) == [b"[" * 125 + b"]" * 125]
+
+
+def test_each_limit_is_a_setting(topic, make_sidecar, stored):
+    sidecar = make_sidecar(limits={"request_size": "2MiB", "batch_messages": 3, "json_depth": 10})
+    small = {"topic": topic, "text": ""}
+
+    too_long = head("/v1/messages", f"Content-Length: {2 * MIB + 1}")
+    assert "limits.request_size" in sidecar.raw(too_long).problem(413)
+    assert "limits.batch_messages" in sidecar.publish_batch([small] * 4).problem(413)
+    assert "limits.json_depth" in sidecar.post("/v1/messages", nested(topic, 11)).problem(413)
+    sidecar.publish_batch([small] * 3).expect(202)
+    assert len(stored(sidecar)) == 3

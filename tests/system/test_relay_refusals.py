@@ -1,0 +1,165 @@
+"""Topics that Kafka does not have, and records that it will not take."""
+
+import random
+
+import pytest
+
+from harness import Broker, Kafka, first_appearances, publish_series, unique, values, wait_until
+
+TOO_LARGE = random.Random(1).randbytes(50_000)
+
+
+@pytest.fixture
+def small_topic(kafka):
+    return kafka.create_topic(config={"max.message.bytes": 10_000})
+
+
+def value_of(sidecar, letter):
+    return sidecar.get(f"/v1/dead-letters/{letter['id']}/value").body
+
+
+def test_a_missing_topic_is_waited_out_while_another_flows(kafka, topic, sidecar):
+    missing = unique("missing")
+    publish_series(sidecar, missing, keys=5, each=20)
+    flowing = publish_series(sidecar, topic, keys=5, each=20)
+    assert first_appearances(kafka.read(topic, 100)) == flowing
+    sidecar.wait_for_log(missing)
+
+    kafka.create_topic(missing, partitions=3)
+    waiting = publish_series(sidecar, missing, keys=5, each=20, start=20)
+
+    assert first_appearances(kafka.read(missing, 200)) == waiting
+    assert sidecar.dead_letters() == []
+
+
+def test_a_topic_is_still_waited_for_after_every_timeout(kafka, clock, make_sidecar):
+    missing = unique("missing")
+    sidecar = make_sidecar(env=clock.env)
+    publish_series(sidecar, missing, keys=5, each=10)
+    sidecar.wait_for_log(missing)
+    clock.expire_timeouts(sidecar)
+
+    published = publish_series(sidecar, missing, keys=5, each=10, start=10)
+    kafka.create_topic(missing, partitions=3)
+
+    assert first_appearances(kafka.read(missing, 100)) == published
+    assert sidecar.dead_letters() == []
+
+
+def test_large_backlogs_of_many_missing_topics_hold_up_no_other(kafka, topic, sidecar):
+    for _ in range(20):
+        batch = [{"topic": unique("missing"), "text": "x" * 10_000}] * 200
+        sidecar.publish_batch(batch).expect(202)
+
+    flowing = publish_series(sidecar, topic, keys=5, each=20)
+
+    assert first_appearances(kafka.read(topic, 100, timeout=25)) == flowing
+    sidecar.kill()
+
+
+def test_a_topic_that_is_deleted_and_created_again_flows_again(kafka, topic, sidecar):
+    sidecar.publish(topic, "before", "k", confirm="kafka").expect(200)
+    kafka.delete_topics(topic)
+    wait_until(lambda: not kafka.partitions(topic), "the topic to go")
+    published = publish_series(sidecar, topic, keys=3, each=10)
+
+    kafka.create_topic(topic)
+
+    assert first_appearances(kafka.read(topic, 30)) == published
+
+
+@pytest.mark.long
+def test_a_broker_that_creates_topics_on_demand_is_asked_to(tmp_path, make_sidecar):
+    with Broker(tmp_path / "broker", {"auto.create.topics.enable": "true"}) as broker:
+        sidecar = make_sidecar(brokers=broker.address)
+        sidecar.publish("new-topic", "v", confirm="kafka", wait="50s").expect(200)
+        sidecar.stop()
+
+        assert values(Kafka(broker.address).read("new-topic")) == [b"v"]
+
+
+def test_abandon_turns_one_topics_backlog_into_dead_letters(kafka, sidecar):
+    misspelt, later = unique("misspelt"), unique("later")
+    for number in range(30):
+        sidecar.publish(misspelt, str(number), f"key-{number}").expect(202)
+    kept = sidecar.publish(later, "kept").expect(202)
+
+    assert sidecar.post(f"/v1/topics/{misspelt}/abandon").status in (200, 202)
+
+    letters = sidecar.wait_for_dead_letters(30)
+    assert {(letter["source"], letter["topic"]) for letter in letters} == {("publish", misspelt)}
+    found = sorted((letter["key"], value_of(sidecar, letter)) for letter in letters)
+    assert found == sorted((f"key-{number}", b"%d" % number) for number in range(30))
+    assert sidecar.message(kept["id"])["state"] == "journaled"
+
+    kafka.create_topic(misspelt)
+    kafka.create_topic(later)
+    sidecar.publish(misspelt, "afterwards").expect(202)
+    sidecar.wait_until_drained()
+    assert values(kafka.read(misspelt) + kafka.read(later)) == [b"afterwards", b"kept"]
+
+
+def test_only_the_record_that_is_too_large_becomes_a_dead_letter(
+    kafka, small_topic, link, make_sidecar
+):
+    link.cut()  # So that they all reach Kafka's client together.
+    sidecar = make_sidecar(brokers=link.address)
+    publish_series(sidecar, small_topic, keys=3, each=30)
+    sidecar.publish(small_topic, TOO_LARGE, "key-0").expect(202)
+    published = publish_series(sidecar, small_topic, keys=3, each=30, start=30)
+    link.heal()
+    sidecar.wait_until_drained()
+
+    assert first_appearances(kafka.read(small_topic)) == published
+    (letter,) = sidecar.wait_for_dead_letters(1)
+    assert (letter["source"], letter["topic"], letter["key"]) == ("publish", small_topic, "key-0")
+    assert "large" in letter["error"]
+    assert value_of(sidecar, letter) == TOO_LARGE
+
+
+def test_records_too_large_only_together_all_arrive(kafka, small_topic, sidecar):
+    texts = [random.Random(number).randbytes(2000).hex() for number in range(100)]
+    batch = [{"topic": small_topic, "key": "k", "text": text} for text in texts]
+    sidecar.publish_batch(batch).expect(202)
+    sidecar.wait_until_drained()
+
+    assert first_appearances(kafka.read(small_topic)) == {b"k": [text.encode() for text in texts]}
+    assert sidecar.dead_letters() == []
+
+
+def test_a_record_without_a_key_for_a_compacted_topic_is_a_dead_letter(kafka, sidecar):
+    topic = kafka.create_topic(config={"cleanup.policy": "compact"})
+    keys = ["k", "k", None, "k", None, "k"]
+    batch = [{"topic": topic, "key": key, "value": n} for n, key in enumerate(keys)]
+    sidecar.publish_batch(batch).expect(202)
+    sidecar.wait_until_drained()
+
+    assert first_appearances(kafka.read(topic)) == {b"k": [b"0", b"1", b"3", b"5"]}
+    letters = sidecar.wait_for_dead_letters(2)
+    assert sorted(value_of(sidecar, letter) for letter in letters) == [b"2", b"4"]
+
+
+def test_a_partition_that_does_not_exist_blocks_nothing(kafka, topic, sidecar):
+    sidecar.publish(topic, "nowhere", "a", {"Outrider-Partition": "7"}).expect(202)
+    sidecar.publish(topic, "fine", "b").expect(202)
+
+    assert values(kafka.read(topic, 1)) == [b"fine"]
+    (letter,) = sidecar.wait_for_dead_letters(1)
+    assert "partition" in letter["error"].lower()
+
+
+def test_a_refused_record_is_kept_until_kafka_has_its_dead_letter(kafka, small_topic, make_sidecar):
+    unwritable = {"cleanup.policy": "compact", "max.message.bytes": 70}
+    letters_topic = kafka.create_topic(config=unwritable)
+    sidecar = make_sidecar(dead_letters={"topic": letters_topic})
+    sidecar.publish(small_topic, TOO_LARGE, "k").expect(202)
+    sidecar.publish(small_topic, "behind it", "k").expect(202)
+    assert values(kafka.read(small_topic, 1)) == [b"behind it"]
+
+    sidecar.kill()
+    kafka.configure_topic(letters_topic, {"max.message.bytes": 1_000_000})
+    sidecar.start()
+
+    kafka.read(letters_topic, 1)
+    (letter,) = sidecar.wait_for_dead_letters(1)
+    assert value_of(sidecar, letter) == TOO_LARGE
