@@ -1,6 +1,5 @@
 """From the journal to Kafka, through outages, crashes and clocks that jump."""
 
-import base64
 import itertools
 import random
 import re
@@ -167,14 +166,13 @@ def test_a_backlog_ten_times_the_memory_budget_drains_within_it(kafka, link, mak
     link.cut()
     sidecar = make_sidecar(brokers=link.address, journal={"max_size": "4GiB"})
     batches, each, size = MEMORY_BUDGET_MIB * (1 if SANITIZED else 10), 128, 8192
-    noise = base64.b64encode(random.Random(1).randbytes(each * size)).decode()
-    for batch in range(batches):
-        lines = (
-            f'{{"topic":"{topic}","key":"{n}","text":"{batch:08}{noise[n * size :][: size - 8]}"}}\n'
-            for n in range(each)
+    noise = [random.Random(key).randbytes(size // 2 - 4).hex() for key in range(each)]
+    for number in range(batches):
+        batch = (
+            {"topic": topic, "key": str(key), "text": f"{number:08}{noise[key]}"}
+            for key in range(each)
         )
-        ndjson = {"Content-Type": "application/x-ndjson"}
-        sidecar.post("/v1/messages", "".join(lines), ndjson).expect(202)
+        sidecar.publish_batch(batch).expect(202)
     assert SANITIZED or sidecar.peak_rss_mib() < MEMORY_BUDGET_MIB
 
     sidecar.crash_and_restart()
