@@ -58,3 +58,9 @@ static inline void list_append_all(struct list *head, struct list *source)
     head->previous = source->previous;
     list_init(source);
 }
+
+/* Moves all of `source` to the start of `head`. */
+static inline void list_prepend_all(struct list *head, struct list *source)
+{
+    list_append_all(head->next, source);
+}

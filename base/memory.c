@@ -41,6 +41,14 @@ char *text_copy(const char *text)
     return required(strdup(text));
 }
 
+void text_replace(char **text, const char *replacement)
+{
+    char *copy = replacement != NULL ? text_copy(replacement) : NULL;
+
+    free(*text);
+    *text = copy;
+}
+
 char *text_format(const char *format, ...)
 {
     char *text = NULL;

@@ -17,6 +17,8 @@ void *memory_resize(void *memory, size_t count, size_t size) __attribute__((retu
 void *memory_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
 
 char *text_copy(const char *text);
+/* Frees `*text` and sets it to a copy of `replacement`. Either may be NULL. */
+void text_replace(char **text, const char *replacement);
 char *text_format(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* For CLEANUP(release_memory) on a pointer of any type. */

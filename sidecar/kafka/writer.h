@@ -35,22 +35,25 @@ struct kafka_send {
     struct message message;
     void (*done)(struct kafka_send *send, const struct kafka_result *result);
 
-    /* The writer's own. */
-    struct list link;
-    struct writer_partition *partition;
-    bool in_flight;
-    bool suspect;
+    struct {
+        struct list link;
+        struct writer_partition *partition;
+        int64_t offset;
+        uint8_t stamping;
+        bool careful;   /* It travels, or last travelled, on the careful producer. */
+        bool confirmed; /* But not yet reported, since an earlier record has no answer. */
+        bool suspect;   /* It was in a batch that Kafka refused. */
+        bool looked_up; /* A lookup of its topic began after it came. */
+        bool withdrawn;
+    } own; /* The writer's. */
 };
 
 struct kafka_writer *kafka_writer_new(uv_loop_t *loop, const struct kafka_settings *settings,
                                       struct error *err);
 
-/* Never refuses. A sender that has a backlog bounds its memory with kafka_writer_has_room. */
+/* Never refuses. A sender that has a backlog bounds its memory with a feed (sidecar/kafka/feed.h).
+ */
 void kafka_writer_send(struct kafka_writer *writer, struct kafka_send *send);
-
-/* Whether `topic` is within its budget. A topic with nothing unanswered always has room, so a
- * sender need only ask again when one of its sends is done. */
-bool kafka_writer_has_room(const struct kafka_writer *writer, struct bytes topic);
 
 /* Ends the topic's waiting sends as withdrawn. Those in flight end as they may, but not resent. */
 void kafka_writer_withdraw(struct kafka_writer *writer, struct bytes topic);

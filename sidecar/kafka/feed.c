@@ -1,0 +1,122 @@
+#include "sidecar/kafka/feed.h"
+
+#include "sidecar/kafka/writer_parts.h"
+
+/* Every topic may hold its share unless all together are past the hard limit. A topic that flows
+ * may go on to its own limit while they are under the soft one. */
+#define TOPIC_SHARE (256 * KIB)
+#define TOPIC_LIMIT (4 * MIB)
+#define SOFT_LIMIT (6 * MIB)
+#define HARD_LIMIT (10 * MIB)
+
+/* What a send costs here and in librdkafka, beyond its bytes. */
+enum {
+    RECORD_OVERHEAD = 600
+};
+
+struct kafka_feed {
+    struct writer_topic *topic;
+    done_fn *room_made;
+    void *context;
+    size_t held_size;
+    size_t earned_size;  /* Grows with what was released, so a denied topic never loads much. */
+    size_t counted_size; /* Its part of the writer's `held_size`. */
+    bool awaits_topic;
+    struct list starved_link;
+};
+
+struct kafka_feed *kafka_feed_open(struct kafka_writer *writer, struct bytes topic,
+                                   done_fn *room_made, void *context)
+{
+    struct kafka_feed *feed = NEW(struct kafka_feed);
+
+    *feed = (struct kafka_feed){topic_obtain(writer, topic), room_made, context};
+    list_init(&feed->starved_link);
+    INVARIANT(feed->topic->feed == NULL);
+    feed->topic->feed = feed;
+    return feed;
+}
+
+void kafka_feed_close(struct kafka_feed *feed)
+{
+    INVARIANT(feed->held_size == 0);
+    feed->topic->feed = NULL;
+    list_remove(&feed->starved_link);
+    free(feed);
+}
+
+bool kafka_feed_is_within_share(const struct kafka_feed *feed)
+{
+    return feed->held_size < TOPIC_SHARE;
+}
+
+bool kafka_feed_has_room(struct kafka_feed *feed)
+{
+    struct writer_topic *topic = feed->topic;
+    struct kafka_writer *writer = topic->writer;
+
+    if (topic->partition_count == 0) {
+        if (!feed->awaits_topic)
+            timer_soon(topic->timer);
+        feed->awaits_topic = true;
+        return false;
+    }
+    if (!kafka_feed_is_within_share(feed))
+        return topic->trouble == NULL && feed->held_size < feed->earned_size &&
+               writer->held_size < SOFT_LIMIT;
+    if (writer->held_size >= HARD_LIMIT && list_is_empty(&feed->starved_link))
+        list_append(&writer->starved_feeds, &feed->starved_link);
+    return writer->held_size < HARD_LIMIT;
+}
+
+static void recount(struct kafka_feed *feed)
+{
+    struct kafka_writer *writer = feed->topic->writer;
+    size_t counted_size = feed->topic->trouble == NULL ? feed->held_size : 0;
+
+    writer->held_size = writer->held_size - feed->counted_size + counted_size;
+    feed->counted_size = counted_size;
+    if (writer->held_size < HARD_LIMIT && !list_is_empty(&writer->starved_feeds))
+        timer_soon(writer->feed_timer);
+}
+
+void feed_wake_starved(void *context)
+{
+    struct kafka_writer *writer = context;
+
+    while (writer->held_size < HARD_LIMIT && !list_is_empty(&writer->starved_feeds)) {
+        struct kafka_feed *feed =
+            LIST_FIRST(&writer->starved_feeds, struct kafka_feed, starved_link);
+
+        list_remove(&feed->starved_link);
+        feed->room_made(feed->context);
+    }
+}
+
+void kafka_feed_hold(struct kafka_feed *feed, size_t size, size_t records)
+{
+    feed->held_size += size + records * RECORD_OVERHEAD;
+    recount(feed);
+}
+
+void kafka_feed_release(struct kafka_feed *feed, size_t size, size_t records)
+{
+    size += records * RECORD_OVERHEAD;
+    feed->held_size -= size;
+    feed->earned_size = MIN(feed->earned_size + size, TOPIC_LIMIT);
+    recount(feed);
+}
+
+bool feed_awaits_topic(const struct kafka_feed *feed)
+{
+    return feed != NULL && feed->awaits_topic;
+}
+
+void feed_on_topic_change(struct kafka_feed *feed)
+{
+    recount(feed);
+    if (feed->topic->partition_count > 0) {
+        feed->awaits_topic = false;
+        feed->room_made(feed->context);
+    }
+}
