@@ -1,15 +1,17 @@
-/* Publishing: accepts messages into the journal, and relays them to Kafka. Loop thread only; no
- * callback runs from within a call to the publisher. */
+/* Publishing: accepts messages into the journal (submission.h), and relays them to Kafka. Loop
+ * thread only; no callback runs from within a call to the publisher. */
 #pragma once
 
 #include "sidecar/kafka/writer.h"
 #include "sidecar/message/id.h"
 #include "sidecar/message/park.h"
+#include "sidecar/publish/standing.h"
 #include "store/store.h"
 
 struct publisher_settings {
     uint64_t idempotency_window_ms;
     uint64_t tracking_size;
+    uint64_t max_topics;
 };
 
 extern const struct setting_table publisher_setting_table;
@@ -20,6 +22,7 @@ struct publisher_parts {
     struct store *store;
     struct kafka_writer *writer;
     struct park park;
+    bool ephemeral; /* The journal dies with the pod. */
 };
 
 struct publisher;
@@ -27,6 +30,20 @@ struct publisher;
 /* Starts to relay what the journal holds, once the loop runs. */
 struct publisher *publisher_new(const struct publisher_settings *settings,
                                 const struct publisher_parts *parts);
+
+/* If so, only Kafka's word counts: every submission must wait for it. */
+bool publisher_is_ephemeral(const struct publisher *publisher);
+
+/* Publishes a copy of a dead letter's message under its old id. `done` gets NULL once Kafka has it,
+ * ERROR_REFUSED if Kafka refuses it again, which parks nothing, and otherwise why it cannot go now.
+ */
+void publisher_republish(struct publisher *publisher, const struct message *message,
+                         result_fn *done, void *context);
+
+/* Turns what the journal now holds for `topic` into dead letters, and returns how many that is. */
+uint64_t publisher_abandon(struct publisher *publisher, struct bytes topic);
+
+void publisher_find(struct publisher *publisher, struct id id, standing_fn *done, void *context);
 
 /* What the journal holds that Kafka does not have yet. */
 struct publisher_backlog {

@@ -1,0 +1,47 @@
+/* A chunk of the journal on its way to Kafka, and the fate of each message in it. Loop thread only.
+ */
+#pragma once
+
+#include "sidecar/kafka/writer.h"
+#include "sidecar/message/park.h"
+#include "sidecar/publish/ledger.h"
+#include "sidecar/publish/watch.h"
+#include "store/queue.h"
+
+/* What a topic's flights work with. It outlasts them. */
+struct flight_route {
+    struct bytes topic;
+    struct queue *queue;
+    struct store *store;
+    struct kafka_writer *writer;
+    struct ledger *ledger;
+    struct watches *watches;
+    struct park park;
+    struct timer *landed; /* Poked when flight_release may have become possible. */
+};
+
+struct flight {
+    struct list link; /* For its owner. */
+    const struct flight_route *route;
+    struct chunk *chunk;
+    size_t open;     /* Messages that Kafka has neither as a record nor as a dead letter. */
+    size_t dropping; /* Refused messages that a waiting request will be told about. */
+    struct passenger *passengers;
+};
+
+/* Takes `chunk`, and sends its messages. Those before `abandoned_until` are parked instead. */
+struct flight *flight_launch(const struct flight_route *route, struct chunk *chunk,
+                             uint64_t abandoned_until);
+
+/* Deletes the chunk from the journal and frees the flight, unless a message is still open. Only the
+ * oldest flight may be released, so that a resend after a crash runs on to the newest message. */
+bool flight_release(struct flight *flight);
+
+/* False if the flight does not hold that message. */
+bool flight_find(const struct flight *flight, struct place place, struct standing *out);
+
+/* Adds the refused messages that wait for their dead letter, until `array` has `max` items. */
+void flight_list_refused(const struct flight *flight, json_t *array, size_t max);
+
+/* Finds a message in a chunk that has not taken off. */
+bool chunk_holds(const struct chunk *chunk, struct place place);

@@ -1,0 +1,296 @@
+#include "sidecar/publish/relay.h"
+
+#include "base/log.h"
+#include "base/random.h"
+#include "base/timer.h"
+#include "sidecar/kafka/feed.h"
+
+enum {
+    IDLE_MS = 30000,
+    STATUS_TOPICS_MAX = 100,
+    STATUS_REFUSED_MAX = 100,
+};
+
+struct relay {
+    struct relay_parts parts;
+    uint64_t origin;
+    struct lane *lanes;
+    struct buffer record; /* Reused for each append. */
+};
+
+/* One topic's part of the relay. It lasts while the topic is in use. */
+struct lane {
+    struct relay *relay;
+    UT_hash_handle hh;
+    struct flight_route route;
+    struct id id; /* The origin and tag of the ids that it issues. */
+    struct kafka_feed *feed;
+    struct timer *idle_timer;
+    bool used; /* Since the idle timer started. */
+    struct list flights;
+    uint64_t taken_until; /* Serials below it have been in a flight. */
+    uint64_t abandoned_until;
+    char name[];
+};
+
+static void release_landed(struct lane *lane)
+{
+    while (!list_is_empty(&lane->flights)) {
+        struct flight *flight = LIST_FIRST(&lane->flights, struct flight, link);
+        struct chunk chunk = *flight->chunk;
+
+        if (!flight_release(flight))
+            return;
+        kafka_feed_release(lane->feed, chunk.records.size, chunk.count);
+    }
+}
+
+static bool has_room(struct lane *lane)
+{
+    /* What is abandoned must not wait for a topic that Kafka does not have. */
+    if (lane->taken_until < lane->abandoned_until)
+        return kafka_feed_is_within_share(lane->feed);
+    return kafka_feed_has_room(lane->feed);
+}
+
+static void advance(void *context)
+{
+    struct lane *lane = context;
+    struct chunk *chunk = NULL;
+
+    release_landed(lane);
+    while (has_room(lane) && (chunk = queue_take(lane->route.queue)) != NULL) {
+        lane->taken_until = chunk->first_serial + chunk->count;
+        kafka_feed_hold(lane->feed, chunk->records.size, chunk->count);
+        list_append(&lane->flights,
+                    &flight_launch(&lane->route, chunk, lane->abandoned_until)->link);
+    }
+}
+
+static void wake(void *context)
+{
+    struct lane *lane = context;
+
+    timer_soon(lane->route.landed);
+}
+
+static void close_if_idle(void *context)
+{
+    struct lane *lane = context;
+
+    if (lane->used || !list_is_empty(&lane->flights) || !queue_close(lane->route.queue)) {
+        lane->used = false;
+        timer_start(lane->idle_timer, IDLE_MS);
+        return;
+    }
+    HASH_DEL(lane->relay->lanes, lane);
+    kafka_feed_close(lane->feed);
+    timer_free(lane->route.landed);
+    timer_free(lane->idle_timer);
+    free(lane);
+}
+
+static struct lane *find_lane(const struct relay *relay, struct bytes topic)
+{
+    struct lane *lane = NULL;
+
+    HASH_FIND(hh, relay->lanes, topic.data, topic.size, lane);
+    return lane;
+}
+
+static struct lane *open_lane(struct relay *relay, struct bytes topic)
+{
+    const struct relay_parts *parts = &relay->parts;
+    struct lane *lane = memory_zeroed(1, sizeof(*lane) + topic.size + 1);
+
+    lane->relay = relay;
+    lane->route = (struct flight_route){
+        .topic = bytes_at(memcpy(lane->name, topic.data, topic.size), topic.size),
+        .queue = queue_open(parts->store, topic),
+        .store = parts->store,
+        .writer = parts->writer,
+        .ledger = parts->ledger,
+        .watches = parts->watches,
+        .park = parts->park,
+        .landed = timer_new(parts->loop, advance, lane),
+    };
+    /* Serials repeat between topics, so each topic gets an origin of its own. */
+    lane->id = id_derive(bytes_at(&relay->origin, sizeof(relay->origin)), topic);
+    lane->feed = kafka_feed_open(parts->writer, topic, wake, lane);
+    lane->idle_timer = timer_new(parts->loop, close_if_idle, lane);
+    list_init(&lane->flights);
+    HASH_ADD_KEYPTR(hh, relay->lanes, lane->name, topic.size, lane);
+    queue_watch(lane->route.queue, wake, lane);
+    timer_start(lane->idle_timer, IDLE_MS);
+    return lane;
+}
+
+static struct lane *obtain_lane(struct relay *relay, struct bytes topic)
+{
+    struct lane *lane = find_lane(relay, topic);
+
+    if (lane == NULL)
+        lane = open_lane(relay, topic);
+    lane->used = true;
+    return lane;
+}
+
+static void resume_lane(void *context, struct bytes topic)
+{
+    wake(obtain_lane(context, topic));
+}
+
+struct relay *relay_new(const struct relay_parts *parts)
+{
+    struct relay *relay = NEW(struct relay);
+
+    *relay = (struct relay){.parts = *parts, .origin = random_seed()};
+    queue_each(parts->store, resume_lane, relay);
+    return relay;
+}
+
+int relay_admit(struct relay *relay, struct bytes topic, size_t size, struct error *err)
+{
+    if (HASH_COUNT(relay->lanes) >= relay->parts.max_topics && find_lane(relay, topic) == NULL)
+        return error_set(err, ERROR_UNAVAILABLE,
+                         "%ju topics are in use already: try again later, abandon those that "
+                         "Kafka does not take, or raise publish.max_topics",
+                         (uintmax_t)relay->parts.max_topics);
+    return queue_admit(obtain_lane(relay, topic)->route.queue, size, err);
+}
+
+struct place relay_append(struct relay *relay, struct store_batch *batch,
+                          const struct message *message)
+{
+    struct lane *lane = obtain_lane(relay, message->topic);
+    struct place place = {.id = lane->id, .serial = queue_next_serial(lane->route.queue)};
+    struct message stored = *message;
+
+    place.aliased = id_parse(message->id, &place.id);
+    if (place.aliased)
+        ledger_write_alias(relay->parts.ledger, batch, place.id, place.serial);
+    else
+        place.id = (struct id){lane->id.origin, place.serial, lane->id.topic_tag};
+
+    struct id_text id = id_format(place.id);
+    stored.id = id_bytes(&id);
+    relay->record.size = 0;
+    message_pack(&relay->record, &stored);
+    queue_append(batch, lane->route.queue, buffer_bytes(&relay->record));
+    return place;
+}
+
+uint64_t relay_abandon(struct relay *relay, struct bytes topic)
+{
+    struct lane *lane = find_lane(relay, topic);
+    uint64_t count = lane != NULL ? queue_depth(lane->route.queue).records : 0;
+
+    if (count == 0)
+        return 0;
+    log_warning("topic %s is abandoned: %ju messages become dead letters", lane->name,
+                (uintmax_t)count);
+    lane->abandoned_until = queue_next_serial(lane->route.queue);
+    kafka_writer_withdraw(relay->parts.writer, topic);
+    wake(lane);
+    return count;
+}
+
+struct search {
+    struct relay *relay;
+    struct place place;
+    standing_fn *done;
+    void *context;
+};
+
+static struct lane *lane_of(const struct relay *relay, struct place place)
+{
+    struct lane *lane = relay->lanes;
+
+    while (lane != NULL && lane->id.topic_tag != place.id.topic_tag)
+        lane = lane->hh.next;
+    return lane;
+}
+
+/* `stored` is the chunk that the disk had at that place a moment ago, or NULL. */
+static bool lane_find(const struct lane *lane, struct place place, const struct chunk *stored,
+                      struct standing *out)
+{
+    LIST_EACH (link, &lane->flights)
+        if (flight_find(CONTAINER_OF(link, struct flight, link), place, out))
+            return true;
+    *out = (struct standing){STATE_JOURNALED, lane->route.topic};
+    return place.serial >= lane->taken_until && stored != NULL && chunk_holds(stored, place);
+}
+
+static void on_peeked(void *context, struct chunk *chunk)
+{
+    CLEANUP(release_memory) struct search *search = context;
+    const struct relay_parts *parts = &search->relay->parts;
+    const struct lane *lane = lane_of(search->relay, search->place);
+    struct standing standing;
+
+    if (lane != NULL && lane_find(lane, search->place, chunk, &standing)) {
+        if (standing.state == STATE_JOURNALED && bytes_is_null(standing.error))
+            standing.error = bytes_of(kafka_writer_topic_trouble(parts->writer, standing.topic));
+        search->done(search->context, &standing, NULL);
+    } else {
+        ledger_find_outcome(parts->ledger, search->place, search->done, search->context);
+    }
+    free(chunk);
+}
+
+void relay_find(struct relay *relay, struct place place, standing_fn *done, void *context)
+{
+    struct lane *lane = lane_of(relay, place);
+
+    if (lane == NULL) {
+        ledger_find_outcome(relay->parts.ledger, place, done, context);
+        return;
+    }
+    struct search *search = NEW(struct search);
+
+    *search = (struct search){relay, place, done, context};
+    queue_peek(lane->route.queue, place.serial, on_peeked, search);
+}
+
+struct queue_depth relay_depth(const struct relay *relay)
+{
+    struct queue_depth total = {0};
+
+    for (const struct lane *lane = relay->lanes; lane != NULL; lane = lane->hh.next) {
+        struct queue_depth depth = queue_depth(lane->route.queue);
+
+        total.records += depth.records;
+        total.size += depth.size;
+        if (depth.records > 0 && (total.oldest_ms == 0 || depth.oldest_ms < total.oldest_ms))
+            total.oldest_ms = depth.oldest_ms;
+    }
+    return total;
+}
+
+static json_t *lane_status(const struct lane *lane, struct queue_depth depth)
+{
+    const char *trouble = kafka_writer_topic_trouble(lane->route.writer, lane->route.topic);
+    json_t *refused = json_array();
+
+    LIST_EACH (link, &lane->flights)
+        flight_list_refused(CONTAINER_OF(link, struct flight, link), refused, STATUS_REFUSED_MAX);
+    return json_pack("{ss sI sI so so so}", "topic", lane->name, "messages",
+                     (json_int_t)depth.records, "bytes", (json_int_t)depth.size, "oldest_at",
+                     json_time(depth.oldest_ms), "error", json_readable(bytes_of(trouble)),
+                     "refused", refused);
+}
+
+json_t *relay_status(const struct relay *relay)
+{
+    json_t *topics = json_array();
+
+    for (const struct lane *lane = relay->lanes;
+         lane != NULL && json_array_size(topics) < STATUS_TOPICS_MAX; lane = lane->hh.next) {
+        struct queue_depth depth = queue_depth(lane->route.queue);
+
+        if (depth.records > 0)
+            json_array_append_new(topics, lane_status(lane, depth));
+    }
+    return topics;
+}
