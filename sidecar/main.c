@@ -1,4 +1,8 @@
-int main(void)
+#include "sidecar/cli/cli.h"
+#include "sidecar/cli/process.h"
+
+int main(int argc, char **argv)
 {
-    return 1;
+    process_prepare();
+    process_exit(cli_run(argc, argv));
 }

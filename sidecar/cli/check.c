@@ -1,0 +1,159 @@
+/* `outrider check`: the settings, and then whether Kafka has what they need. It changes nothing. */
+#include "base/clock.h"
+#include "base/memory.h"
+#include "sidecar/cli/process.h"
+#include "sidecar/cli/requirements.h"
+#include "sidecar/kafka/admin.h"
+
+struct check {
+    struct config config;
+    struct texts published;
+    struct requirements requirements;
+    struct kafka_admin *admin;
+    size_t current; /* The requirement that Kafka is being asked about. */
+    size_t failures;
+};
+
+static void ask_next(struct check *check);
+
+static void tell(const struct check *check, const char *verdict, const char *finding)
+{
+    const struct requirement *item = &check->requirements.items[check->current];
+
+    command_say("%-8s%s %s: %s", verdict, item->kind == REQUIRE_GROUP ? "group" : "topic",
+                item->name, finding);
+}
+
+static void tell_failure(struct check *check, const char *finding)
+{
+    tell(check, "FAILED", finding);
+    check->failures++;
+}
+
+static void judge_dead_letter_topic(struct check *check, const struct kafka_topic *topic)
+{
+    if (!topic->config_known)
+        tell(check, "warning", "cannot tell whether dead letters expire: allow DescribeConfigs");
+    else if (topic->deletes && (topic->retention_ms >= 0 || topic->retention_bytes >= 0))
+        tell_failure(check, "dead letters would expire: set its cleanup.policy to compact");
+    else
+        tell(check, "ok", "keeps its dead letters");
+}
+
+static void on_topic(void *context, const struct kafka_topic *topic, const struct error *err)
+{
+    struct check *check = context;
+    bool is_for_letters =
+        check->requirements.items[check->current].kind == REQUIRE_DEAD_LETTER_TOPIC;
+
+    if (err != NULL && err->kind == ERROR_NOT_FOUND && is_for_letters) {
+        tell(check, "warning", "does not exist yet; the sidecar creates it if it is allowed to");
+    } else if (err != NULL) {
+        tell_failure(check, err->message);
+    } else if (is_for_letters) {
+        judge_dead_letter_topic(check, topic);
+    } else {
+        CLEANUP(release_memory)
+        char *finding =
+            text_format("%d partition%s", topic->partitions, topic->partitions == 1 ? "" : "s");
+
+        tell(check, "ok", finding);
+    }
+    check->current++;
+    ask_next(check);
+}
+
+static void on_commit(void *context, const struct kafka_commit *commit, const struct error *err)
+{
+    struct check *check = context;
+
+    (void)commit;
+    if (err != NULL)
+        tell_failure(check, err->message);
+    else
+        tell(check, "ok", "its offsets can be read");
+    check->current++;
+    ask_next(check);
+}
+
+static void ask_next(struct check *check)
+{
+    if (check->current == check->requirements.count)
+        process_exit(check->failures == 0 ? EXIT_DONE : EXIT_FAILED);
+    const struct requirement *item = &check->requirements.items[check->current];
+
+    if (item->kind == REQUIRE_GROUP)
+        kafka_admin_read_commit(check->admin, item->name, item->topic, 0, on_commit, check);
+    else
+        kafka_admin_describe_topic(check->admin, item->name, on_topic, check);
+}
+
+static void on_reached(void *context, const struct kafka_cluster *cluster, const struct error *err)
+{
+    struct check *check = context;
+    const char *brokers = kafka_brokers(&check->config.kafka);
+
+    if (err != NULL) {
+        command_say("FAILED  Kafka at %s: %s", brokers, err->message);
+        process_exit(EXIT_FAILED);
+    }
+    command_say("ok      Kafka at %s: connected, %zu broker%s", brokers, cluster->brokers,
+                cluster->brokers == 1 ? "" : "s");
+    ask_next(check);
+}
+
+static int read_published(const struct invocation *invocation, struct texts *out, struct error *err)
+{
+    out->items = memory_zeroed(invocation->options.count + 1, sizeof(*out->items));
+    for (size_t i = 0; i < invocation->options.count; i++) {
+        const struct property *option = &invocation->options.items[i];
+
+        if (strcmp(option->name, "--topic") != 0)
+            continue;
+        if (topic_check(bytes_of(option->value), err) < 0)
+            return error_wrap(err, "--topic");
+        out->items[out->count++] = option->value;
+    }
+    return 0;
+}
+
+static enum exit_status run(const struct invocation *invocation)
+{
+    bool offline = invocation_value(invocation, "--requirements") != NULL;
+    enum config_use use = offline ? CONFIG_FOR_OFFLINE : CONFIG_FOR_KAFKA;
+    uint64_t timeout_ms = 10 * SECOND_MS;
+    struct check check = {0};
+    struct error err;
+
+    if (config_load(invocation, use, &check.config, &err) < 0 ||
+        invocation_duration(invocation, "--timeout", &timeout_ms, &err) < 0 ||
+        read_published(invocation, &check.published, &err) < 0)
+        process_exit(command_fail(EXIT_MISUSED, &err));
+    check.requirements = requirements_gather(&check.config, check.published);
+    if (offline) {
+        requirements_print(&check.requirements);
+        process_exit(EXIT_DONE);
+    }
+    command_say("ok      settings of %s", check.config.kafka.app);
+    check.admin = kafka_admin_new(uv_default_loop(), &check.config.kafka, timeout_ms);
+    kafka_admin_reach(check.admin, on_reached, &check);
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    process_exit(EXIT_FAILED);
+}
+
+const struct command check_command = {
+    .name = "check",
+    .summary = "Check the settings, then Kafka: connection, login, topics and groups",
+    .details = "It changes nothing in Kafka, so it sees that a topic or a group may be described,\n"
+               "but not that it may be read or written. It exits with 2 for a wrong setting, and\n"
+               "with 1 if Kafka lacks something.",
+    .takes_settings = true,
+    .options =
+        (const struct command_option[]){
+            {"--requirements", NULL, "Print, offline, the topics, groups and ACLs to ask for"},
+            {"--topic", "NAME", "A topic that the application publishes to; may be repeated"},
+            {"--timeout", "DURATION", "How long Kafka may take over each question (default: 10s)"},
+            {0},
+        },
+    .run = run,
+};
