@@ -1,6 +1,7 @@
 #include "sidecar/cli/cli.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "base/settings_hint.h"
