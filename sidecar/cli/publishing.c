@@ -27,6 +27,7 @@ int publishing_open(uv_loop_t *loop, const struct config *config, struct publish
         .store = out->store,
         .writer = out->writer,
         .park = dead_letters_park(out->dead_letters),
+        .ephemeral = config->journal.ephemeral,
     };
     out->publisher = publisher_new(&config->publish, &publisher_parts);
     return 0;

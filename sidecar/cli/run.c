@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "sidecar/api/dead_letter_routes.h"
+#include "sidecar/api/message_routes.h"
 #include "sidecar/api/publish_routes.h"
 #include "sidecar/api/subscription_routes.h"
 #include "sidecar/cli/process.h"
@@ -12,6 +13,7 @@
 #include "sidecar/kafka/mock.h"
 
 enum {
+    ADMIN_TIMEOUT_MS = 5000,
     PROBE_CONNECTIONS_MAX = 128,
     OPEN_FOLDERS_MAX = 8
 };
@@ -23,6 +25,7 @@ struct sidecar {
     struct http_server *probes;
     struct publishing publishing;
     struct subscriptions *subscriptions;
+    struct kafka_admin *admin;
     struct shutdown_parts to_stop;
     struct shutdown *shutdown;
     struct kafka_mock *mock;
@@ -65,6 +68,12 @@ static struct ops *add_routes(struct sidecar *sidecar)
 {
     const struct config *config = &sidecar->config;
     const struct publishing *publishing = &sidecar->publishing;
+    struct message_route_parts message_parts = {
+        .publisher = publishing->publisher,
+        .admin = sidecar->admin,
+        .subscriptions = sidecar->subscriptions,
+        .letters = publishing->dead_letters,
+    };
     struct ops_parts ops_parts = {
         .app = config->kafka.app,
         .quiesce_timeout_ms = config->shutdown.timeout_ms,
@@ -78,6 +87,7 @@ static struct ops *add_routes(struct sidecar *sidecar)
     };
 
     publish_routes_add(sidecar->api, publishing->publisher, &config->limits);
+    message_routes_add(sidecar->api, &message_parts);
     subscription_routes_add(sidecar->api, sidecar->subscriptions, &config->limits);
     dead_letter_routes_add(sidecar->api, publishing->dead_letters, &config->limits);
     return ops_routes_add(&ops_parts);
@@ -105,6 +115,7 @@ static int serve(struct sidecar *sidecar, struct error *err)
     if (publishing_open(loop, &sidecar->config, &sidecar->publishing, err) < 0 ||
         open_listeners(loop, sidecar, err) < 0 || start_consuming(loop, sidecar, err) < 0)
         return -1;
+    sidecar->admin = kafka_admin_new(loop, &sidecar->config.kafka, ADMIN_TIMEOUT_MS);
     sidecar->to_stop = (struct shutdown_parts){
         .ops = add_routes(sidecar),
         .api = sidecar->api,
