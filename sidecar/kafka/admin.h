@@ -1,7 +1,7 @@
 /* Questions to the cluster. It holds a connection and threads only while in use and shortly after.
  * Each call copies its arguments, and ends within about the admin's timeout. Errors name the cause
  * and the remedy: ERROR_REFUSED for a denied ACL or a broker's refusal, ERROR_UNAVAILABLE if Kafka
- * cannot be reached or logged in to, or too many questions wait. Loop thread only. No callback runs
+ * cannot be reached or logged in to. Loop thread only. No callback runs
  * from within a call; its result is NULL after an error, and lasts only for the callback. */
 #pragma once
 

@@ -78,6 +78,11 @@ struct kafka_consumer *kafka_consumer_new(uv_loop_t *loop, const struct kafka_se
 void kafka_consumer_pause(struct kafka_consumer *consumer);
 void kafka_consumer_resume(struct kafka_consumer *consumer);
 
+/* The same for one partition, until its assignment ends. What was fetched ahead is fetched again,
+ * so this suits the rare pause only. */
+void kafka_partition_pause(struct kafka_partition *partition);
+void kafka_partition_resume(struct kafka_partition *partition);
+
 /* Asks for a commit, and copies `metadata`: printable ASCII, at most KAFKA_METADATA_SIZE_MAX.
  * The requests of one loop turn go out together, and one commit is in flight at a time. A newer
  * request replaces one that has not gone out; a failed one is repeated until it is replaced. */

@@ -53,6 +53,15 @@ void kafka_handle_report(struct kafka_handle *handle, rd_kafka_resp_err_t code, 
 struct kafka_words kafka_handle_explain(struct kafka_handle *handle, rd_kafka_resp_err_t code,
                                         struct kafka_subject subject);
 
+/* Whether a broker has refused the login or the TLS handshake. Any thread. */
+bool kafka_handle_is_shut_out(struct kafka_handle *handle);
+
+/* Forgets the last reported reason, once a broker has answered. Any thread. */
+void kafka_handle_note_answer(struct kafka_handle *handle);
+
+/* Frees the handle on a thread of its own. Loop thread only. */
+void kafka_handle_free_later(uv_loop_t *loop, struct kafka_handle *handle);
+
 /* Calls `ready` on the loop when `queue` stops being empty, and once at first. It is not called
  * again until the queue has been polled empty, so whoever stops early must come back unasked.
  * Loop thread only. Free the watch before the queue; that may be done from `ready`. */
