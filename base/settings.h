@@ -41,6 +41,7 @@ struct groups {
     size_t count;
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): fields are in the order they read. */
 struct setting {
     const char *name; /* May hold dots, as in "retry.attempts". */
     enum setting_type type;

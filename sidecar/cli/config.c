@@ -125,9 +125,9 @@ static int add_sources(struct settings_loader *loader, const struct invocation *
             settings_add_assignment(loader, option->value, err) < 0)
             return -1;
     }
-    /* So a production file serves where its passwords and certificates are not at hand. */
+    /* So a production file serves where its passwords are not at hand. */
     if (use != CONFIG_FOR_KAFKA)
-        settings_forget(loader, "kafka");
+        settings_forget_references(loader, "kafka");
     if (use == CONFIG_FOR_DEV)
         settings_forget(loader, "journal.path");
     return 0;

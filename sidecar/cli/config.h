@@ -30,11 +30,11 @@ struct config {
 
 extern const struct setting_table config_setting_table;
 
-/* What a command needs of the settings. */
+/* What a command needs of the settings. Only the first needs the secrets under `kafka`. */
 enum config_use {
     CONFIG_FOR_KAFKA,   /* The application's name and the brokers. */
-    CONFIG_FOR_OFFLINE, /* The name alone. Nothing under `kafka` is read. */
-    CONFIG_FOR_DEV,     /* Nothing. Neither `kafka` nor the journal's path is read. */
+    CONFIG_FOR_OFFLINE, /* The name alone. */
+    CONFIG_FOR_DEV,     /* Nothing. The journal's path is not read. */
     CONFIG_FOR_CLIENT,  /* Nothing: it only calls a running sidecar. */
 };
 

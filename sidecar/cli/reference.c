@@ -10,6 +10,7 @@ static const char *const type_names[] = {
     [SETTING_FACTOR] = "number",      [SETTING_DURATION] = "duration",
     [SETTING_SIZE] = "size",          [SETTING_CHOICE] = "",
     [SETTING_TEXTS] = "list",         [SETTING_PROPERTIES] = "names and values",
+    [SETTING_GROUP] = "settings",     [SETTING_GROUPS] = "list of settings",
 };
 
 static void print_values(const struct setting *row)

@@ -143,7 +143,9 @@ static enum exit_status run(const struct invocation *invocation)
 
     if (config_load(invocation, CONFIG_FOR_KAFKA, &sidecar.config, &err) < 0)
         process_exit(command_fail(EXIT_MISUSED, &err));
-    process_exit(serve(&sidecar, &err) == 0 ? EXIT_DONE : fail_to_start(&err));
+    if (serve(&sidecar, &err) < 0)
+        process_exit(fail_to_start(&err));
+    process_exit(EXIT_DONE);
 }
 
 static int prepare_dev(struct sidecar *sidecar, struct error *err)
@@ -203,7 +205,7 @@ const struct command run_command = {
 const struct command dev_command = {
     .name = "dev",
     .summary = "Run the sidecar with an in-memory Kafka, to try things out",
-    .details = "It needs no settings, and ignores journal.path and all under \"kafka\".\n"
+    .details = "It needs no settings, and uses neither journal.path nor those under \"kafka\".\n"
                "Nothing lasts: the broker and the journal end with the process.",
     .takes_settings = true,
     .run = dev,

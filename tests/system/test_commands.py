@@ -40,6 +40,7 @@ def test_the_version_is_printed():
         (["run", "--set", "app"], "NAME=VALUE"),
         (["check", "--requirements=yes"], "takes no value"),
         (["check", "--requirements", "--set", "app=a", "--topic", "a b"], "--topic: "),
+        (["check", "--requirements", "--set", "app=a", "--set", "kafka.acks=0"], "kafka.acks: "),
         (["quiesce", "--timeout", "5"], "not a duration"),
     ],
 )
