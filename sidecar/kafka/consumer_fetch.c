@@ -1,5 +1,6 @@
 /* Pausing the consumer leaves records in librdkafka's queue, which stops fetching once that is
- * full. Only a single partition's pause uses librdkafka's own, which throws fetched records away. */
+ * full. Only a single partition's pause uses librdkafka's own, which throws fetched records away.
+ */
 #include "base/log.h"
 #include "base/memory.h"
 #include "sidecar/kafka/member.h"

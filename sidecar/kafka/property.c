@@ -1,8 +1,11 @@
 #include "sidecar/kafka/property.h"
 
+#include <stdio.h>
 #include <strings.h>
 
 #include "base/bytes.h"
+#include "base/memory.h"
+#include "base/settings_hint.h"
 
 static const struct {
     const char *alias;
@@ -45,6 +48,7 @@ static const struct reserved reserved[] = {
     {"delivery.report.only.error", "a record leaves the journal on its confirmation", {"false"}},
     {"queue.buffering.max.messages", budget_reason},
     {"queue.buffering.max.kbytes", budget_reason},
+    {"message.max.bytes", "it would refuse accepted messages; set limits.message_size"},
     {"group.id", "each subscription has its own group; set `group` there"},
     {"group.protocol.type", "the group must be one that other consumers can join", {"consumer"}},
     {"auto.offset.reset", "it could skip records; set `start` on the subscription"},
@@ -159,13 +163,35 @@ static int check_promises(const char *name, const char *value, struct error *err
 static bool is_number_with_unit(const char *name, const char *value)
 {
     static const char *const endings[] = {".ms", "bytes", ".size", ".messages"};
-    const char *rest = value + strspn(value, "-0123456789");
+    const char *rest = value + strspn(value, "-.0123456789");
     size_t size = strlen(name);
 
     for (size_t i = 0; i < COUNT_OF(endings); i++)
         if (size > strlen(endings[i]) && strcmp(name + size - strlen(endings[i]), endings[i]) == 0)
             return *rest != '\0';
     return false;
+}
+
+/* librdkafka lists its properties only as a table for people, each row beginning with a name. */
+static int refuse_unknown(const char *name, struct error *err)
+{
+    struct hint hint = {.typed = name};
+    CLEANUP(release_memory) char *table = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&table, &size);
+
+    INVARIANT(stream != NULL);
+    rd_kafka_conf_properties_show(stream);
+    fclose(stream);
+    for (char *rest = table; rest != NULL;) {
+        char *row = strsep(&rest, "\n");
+
+        if (*row >= 'a' && *row <= 'z')
+            hint_offer(&hint, strsep(&row, " |"));
+    }
+    return error_set(err, ERROR_INVALID,
+                     "librdkafka %s has no property \"%s\"; the nearest is \"%s\"",
+                     kafka_library_version(), name, hint.nearest);
 }
 
 int kafka_property_check(const char *name, const char *value, struct error *err)
@@ -180,8 +206,7 @@ int kafka_property_check(const char *name, const char *value, struct error *err)
     rd_kafka_conf_destroy(conf);
 
     if (result == RD_KAFKA_CONF_UNKNOWN)
-        return error_set(err, ERROR_INVALID, "librdkafka %s has no property \"%s\"",
-                         kafka_library_version(), name);
+        return refuse_unknown(name, err);
     if (result != RD_KAFKA_CONF_OK && strstr(name, "jaas") != NULL)
         return error_set(err, ERROR_INVALID,
                          "%s is for Java clients: set sasl.username and sasl.password", name);
