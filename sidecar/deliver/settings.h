@@ -31,6 +31,7 @@ struct subscription_settings {
     enum delivery_order order;
     uint64_t concurrency;
     uint64_t timeout_ms;
+    uint64_t handover_timeout_ms;
     uint64_t window_size;
     bool breaker;
     bool paused;

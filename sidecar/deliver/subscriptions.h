@@ -27,7 +27,7 @@ struct subscriptions *subscriptions_new(struct groups settings,
                                         const struct subscriptions_parts *parts, struct error *err);
 
 /* Fails with ERROR_NOT_FOUND, and names the subscriptions that there are. */
-struct subscription *subscriptions_find(const struct subscriptions *all, struct bytes name,
+struct subscription *subscriptions_find(struct subscriptions *all, struct bytes name,
                                         struct error *err);
 
 /* The name of this application's subscription that consumes as `group`, or NULL. */

@@ -1,0 +1,31 @@
+#include "sidecar/deliver/intake.h"
+
+#include "base/clock.h"
+
+static size_t shared_size(const struct intake *intake)
+{
+    return intake->size_max / 8 * 7;
+}
+
+void intake_update(struct intake *intake, size_t size, size_t partition_count, uint64_t now_ms)
+{
+    if (partition_count < 2 || size < intake->size_max / 4 * 3) {
+        intake->crowded = false;
+    } else if (!intake->crowded && size >= shared_size(intake)) {
+        intake->crowded = true;
+        intake->rationing_from_ms = now_ms + SECOND_MS;
+    }
+    intake->rationing = intake->crowded && now_ms >= intake->rationing_from_ms;
+}
+
+bool intake_has_room(const struct intake *intake, size_t size, size_t partition_count)
+{
+    return size < (partition_count < 2 || intake->rationing ? intake->size_max : shared_size(intake));
+}
+
+bool intake_holds_back(const struct intake *intake, size_t size, size_t own_size, bool waiting)
+{
+    size_t free_size = intake->size_max - MIN(size, intake->size_max);
+
+    return intake->rationing && own_size > (waiting ? free_size / 2 : free_size);
+}

@@ -1,0 +1,116 @@
+#include "sidecar/deliver/repeats.h"
+
+#include <xxhash.h>
+
+#include "base/memory.h"
+#include "sidecar/message/id.h"
+
+/* Entries lie in a ring and are named by a rising number. Each is in two hash chains, newest first.
+ * A chain ends at the first number that the ring has overwritten, so nothing is ever evicted. */
+struct entry {
+    uint64_t fingerprint; /* With `key_hash`, 128 bits. 0 once forgotten. */
+    uint64_t key_hash;
+    int64_t timestamp_ms;
+    uint64_t origin;
+    uint64_t serial;
+    uint64_t earlier_by_fingerprint;
+    uint64_t earlier_by_key;
+};
+
+struct repeats {
+    uint64_t count;
+    uint64_t by_fingerprint[REPEATS_REMEMBERED];
+    uint64_t by_key[REPEATS_REMEMBERED];
+    struct entry ring[REPEATS_REMEMBERED];
+};
+
+struct repeats *repeats_new(void)
+{
+    return NEW(struct repeats);
+}
+
+void repeats_free(struct repeats *repeats)
+{
+    free(repeats);
+}
+
+static struct entry *entry_numbered(struct repeats *repeats, uint64_t number)
+{
+    if (number == 0 || repeats->count - number >= REPEATS_REMEMBERED)
+        return NULL;
+    return &repeats->ring[number % REPEATS_REMEMBERED];
+}
+
+static uint64_t hash_of(struct bytes bytes, uint64_t seed)
+{
+    return XXH3_64bits_withSeed(bytes.data, bytes.size, seed) + bytes_is_null(bytes);
+}
+
+static bool is_remembered(struct repeats *repeats, const struct entry *wanted)
+{
+    uint64_t number = repeats->by_fingerprint[wanted->fingerprint % REPEATS_REMEMBERED];
+
+    for (const struct entry *entry; (entry = entry_numbered(repeats, number)) != NULL;
+         number = entry->earlier_by_fingerprint)
+        if (entry->fingerprint == wanted->fingerprint && entry->key_hash == wanted->key_hash)
+            return true;
+    return false;
+}
+
+/* When in doubt it says yes, which costs a duplicate at worst. */
+static bool may_be_newer(const struct entry *entry, const struct entry *than)
+{
+    if (entry->origin == than->origin)
+        return entry->serial > than->serial || entry->timestamp_ms > than->timestamp_ms;
+    return entry->timestamp_ms >= than->timestamp_ms;
+}
+
+static void forget_newer(struct repeats *repeats, const struct entry *than)
+{
+    uint64_t *link = &repeats->by_key[than->key_hash % REPEATS_REMEMBERED];
+
+    for (struct entry *entry; (entry = entry_numbered(repeats, *link)) != NULL;) {
+        if (entry->key_hash != than->key_hash) {
+            link = &entry->earlier_by_key;
+        } else if (may_be_newer(entry, than)) {
+            entry->fingerprint = 0;
+            *link = entry->earlier_by_key;
+        } else {
+            return; /* This rule keeps a key's entries in order, so the rest are older still. */
+        }
+    }
+}
+
+static void push(uint64_t *chain, uint64_t *link, uint64_t number)
+{
+    *link = *chain;
+    *chain = number;
+}
+
+bool repeats_check(struct repeats *repeats, uint64_t scope, const struct message *message)
+{
+    struct id id;
+
+    if (!id_parse(message->id, &id) || id.topic_tag != id_topic_tag(message->topic))
+        return false;
+    bool keyed = !bytes_is_null(message->key);
+    struct entry entry = {
+        .fingerprint = hash_of(message->value, hash_of(message->id, scope)),
+        .key_hash = keyed ? hash_of(message->key, scope) : hash_of(message->id, ~scope),
+        .timestamp_ms = message->timestamp_ms,
+        .origin = id.origin,
+        .serial = id.serial,
+    };
+
+    if (is_remembered(repeats, &entry))
+        return true;
+    if (keyed)
+        forget_newer(repeats, &entry);
+    uint64_t number = ++repeats->count;
+    push(&repeats->by_fingerprint[entry.fingerprint % REPEATS_REMEMBERED],
+         &entry.earlier_by_fingerprint, number);
+    if (keyed)
+        push(&repeats->by_key[entry.key_hash % REPEATS_REMEMBERED], &entry.earlier_by_key, number);
+    *entry_numbered(repeats, number) = entry;
+    return false;
+}
