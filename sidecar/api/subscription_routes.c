@@ -27,7 +27,8 @@ struct pull_reply {
 static struct subscription *named_subscription(void *context, struct http_request *request)
 {
     struct error err;
-    struct subscription *found = subscriptions_find(context, http_path_value(request, "name"), &err);
+    struct subscription *found =
+        subscriptions_find(context, http_path_value(request, "name"), &err);
 
     if (found == NULL)
         http_reply_problem(request, &err, NULL);
@@ -87,7 +88,8 @@ static void append_number_member(struct buffer *out, struct bytes opening, int64
     buffer_append_number(out, number);
 }
 
-static void add_message(struct puller *puller, const struct delivery *delivery, struct bytes receipt)
+static void add_message(struct puller *puller, const struct delivery *delivery,
+                        struct bytes receipt)
 {
     struct pull_reply *reply = CONTAINER_OF(puller, struct pull_reply, puller);
     const struct message *message = &delivery->message;
@@ -170,7 +172,8 @@ static struct outcome nack_outcome(const struct receipts *receipts)
     };
 }
 
-static void handle_receipts(void *context, struct http_request *request, enum receipts_action action)
+static void handle_receipts(void *context, struct http_request *request,
+                            enum receipts_action action)
 {
     struct pull *pull = named_pull(context, request);
     CLEANUP(receipts_free) struct receipts receipts = {0};

@@ -71,7 +71,8 @@ struct delivery *agenda_next_probe(const struct agenda *agenda, uint64_t probe, 
 {
     const struct heap *untried = &agenda->untried;
 
-    /* Every fourth is a retry, for an application that fails whatever it sees for the first time. */
+    /* Every fourth is a retry, for an application that fails whatever it sees for the first time.
+     */
     if (untried->count == 0 || (probe % 4 == 3 && first_due(agenda) != NULL))
         return first_due(agenda);
     if (probe % 4 == 0)

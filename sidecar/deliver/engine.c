@@ -244,10 +244,9 @@ struct delivery *engine_take(struct engine *engine, size_t size_max, uint64_t no
     if (engine->running_alone || !breaker_allows_call(breaker, now_ms))
         return NULL;
     wake_due(engine, now_ms);
-    struct delivery *delivery =
-        breaker->open
-            ? agenda_next_probe(&engine->agenda, breaker->probes, random_next(&engine->random))
-            : agenda_next(&engine->agenda);
+    struct delivery *delivery = breaker->open ? agenda_next_probe(&engine->agenda, breaker->probes,
+                                                                  random_next(&engine->random))
+                                              : agenda_next(&engine->agenda);
     if (delivery == NULL || message_size(&delivery->message) > size_max)
         return NULL;
 

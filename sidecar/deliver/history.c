@@ -33,7 +33,8 @@ void history_add(struct histories *all, struct delivery *delivery, const struct 
     uint32_t attempt = delivery_attempt(delivery);
     const struct note *latest = delivery->history;
 
-    if (latest != NULL && (latest->attempt.attempt == attempt || latest->count == HISTORY_NOTES_MAX))
+    if (latest != NULL &&
+        (latest->attempt.attempt == attempt || latest->count == HISTORY_NOTES_MAX))
         drop_latest(all, delivery);
     if (all->size + size > (final ? all->size_max : all->size_max / 4 * 3))
         return;

@@ -20,7 +20,8 @@ void intake_update(struct intake *intake, size_t size, size_t partition_count, u
 
 bool intake_has_room(const struct intake *intake, size_t size, size_t partition_count)
 {
-    return size < (partition_count < 2 || intake->rationing ? intake->size_max : shared_size(intake));
+    return size <
+           (partition_count < 2 || intake->rationing ? intake->size_max : shared_size(intake));
 }
 
 bool intake_holds_back(const struct intake *intake, size_t size, size_t own_size, bool waiting)

@@ -35,8 +35,8 @@ static struct puller *first_puller(const struct pull *pull)
 static void start_lease(struct pull *pull, struct delivery *delivery)
 {
     if (pull->first_free == pull->slot_count) {
-        pull->slots = memory_grow(pull->slots, &pull->slot_capacity, ++pull->slot_count,
-                                  sizeof *pull->slots);
+        pull->slots =
+            memory_grow(pull->slots, &pull->slot_capacity, ++pull->slot_count, sizeof *pull->slots);
         pull->slots[pull->first_free].next_free = pull->slot_count;
     }
     delivery->slot = pull->first_free;
@@ -94,8 +94,9 @@ static void expire_leases(void *context)
     while ((first = heap_first(&pull->deadlines)) != NULL && first->due <= now_ms) {
         struct delivery *delivery = CONTAINER_OF(first, struct delivery, timer);
 
-        log_warning("subscription %s: the lease of message %.*s ran out; ack, nack or extend sooner",
-                    pull->settings->name, BYTES_PRINTF(delivery->message.id));
+        log_warning(
+            "subscription %s: the lease of message %.*s ran out; ack, nack or extend sooner",
+            pull->settings->name, BYTES_PRINTF(delivery->message.id));
         settle(pull, delivery, &outcome);
     }
     watch_deadlines(pull);

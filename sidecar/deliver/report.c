@@ -28,36 +28,51 @@ static const struct {
     const char *member;
     struct metric metric;
 } FIGURES[] = {
-    [BACKLOG] = {"backlog", {"outrider_subscription_backlog", METRIC_GAUGE,
-                 "Unfinished messages in this pod's partitions, fetched or not.", LABEL}},
-    [IN_FLIGHT] = {"in_flight", {"outrider_subscription_in_flight", METRIC_GAUGE,
-                   "Push calls and pull leases in progress.", LABEL}},
-    [RETRYING] = {"retrying", {"outrider_subscription_retrying", METRIC_GAUGE,
-                  "Messages that have failed and will be tried again.", LABEL}},
-    [PARKING] = {"parking", {"outrider_subscription_parking", METRIC_GAUGE,
-                 "Messages whose dead letter Kafka has not confirmed yet.", LABEL}},
-    [OLDEST_UNACKED] = {"oldest_unacked_seconds", {"outrider_subscription_oldest_unacked_seconds",
-                        METRIC_GAUGE, "The age of the oldest unfinished message.", LABEL}},
-    [WINDOW] = {"window_bytes", {"outrider_subscription_window_bytes", METRIC_GAUGE,
-                "The memory that unfinished messages take.", LABEL}},
-    [ACKED] = {"acked", {"outrider_subscription_acked_total", METRIC_COUNTER,
-               "Deliveries that were acked.", LABEL}},
-    [FAILED] = {"failed", {"outrider_subscription_failed_total", METRIC_COUNTER,
-                "Deliveries that failed, timed out or were reset.", LABEL}},
-    [DEFERRED] = {"deferred", {"outrider_subscription_deferred_total", METRIC_COUNTER,
-                  "Deliveries that were answered with 'not now' or found nobody.", LABEL}},
-    [REJECTED] = {"rejected", {"outrider_subscription_rejected_total", METRIC_COUNTER,
-                  "Deliveries that the application rejected.", LABEL}},
-    [DEAD_LETTERED] = {"dead_lettered", {"outrider_subscription_dead_lettered_total", METRIC_COUNTER,
-                       "Messages that became dead letters.", LABEL}},
-    [REPEATS_DROPPED] = {"repeats_dropped", {"outrider_subscription_repeats_dropped_total",
-                         METRIC_COUNTER, "Records dropped as copies of an earlier one.", LABEL}},
-    [BREAKER_OPENINGS] = {"breaker_openings", {"outrider_subscription_breaker_openings_total",
-                          METRIC_COUNTER, "Times that the breaker has opened.", LABEL}},
-    [BREAKER_OPEN] = {"breaker_open", {"outrider_subscription_breaker_open", METRIC_GAUGE,
-                      "1 while the application fails as a whole.", LABEL}},
-    [PAUSED] = {"paused", {"outrider_subscription_paused", METRIC_GAUGE,
-                "1 while the subscription is paused on this pod.", LABEL}},
+    [BACKLOG] = {"backlog",
+                 {"outrider_subscription_backlog", METRIC_GAUGE,
+                  "Unfinished messages in this pod's partitions, fetched or not.", LABEL}},
+    [IN_FLIGHT] = {"in_flight",
+                   {"outrider_subscription_in_flight", METRIC_GAUGE,
+                    "Push calls and pull leases in progress.", LABEL}},
+    [RETRYING] = {"retrying",
+                  {"outrider_subscription_retrying", METRIC_GAUGE,
+                   "Messages that have failed and will be tried again.", LABEL}},
+    [PARKING] = {"parking",
+                 {"outrider_subscription_parking", METRIC_GAUGE,
+                  "Messages whose dead letter Kafka has not confirmed yet.", LABEL}},
+    [OLDEST_UNACKED] = {"oldest_unacked_seconds",
+                        {"outrider_subscription_oldest_unacked_seconds", METRIC_GAUGE,
+                         "The age of the oldest unfinished message.", LABEL}},
+    [WINDOW] = {"window_bytes",
+                {"outrider_subscription_window_bytes", METRIC_GAUGE,
+                 "The memory that unfinished messages take.", LABEL}},
+    [ACKED] = {"acked",
+               {"outrider_subscription_acked_total", METRIC_COUNTER, "Deliveries that were acked.",
+                LABEL}},
+    [FAILED] = {"failed",
+                {"outrider_subscription_failed_total", METRIC_COUNTER,
+                 "Deliveries that failed, timed out or were reset.", LABEL}},
+    [DEFERRED] = {"deferred",
+                  {"outrider_subscription_deferred_total", METRIC_COUNTER,
+                   "Deliveries that were answered with 'not now' or found nobody.", LABEL}},
+    [REJECTED] = {"rejected",
+                  {"outrider_subscription_rejected_total", METRIC_COUNTER,
+                   "Deliveries that the application rejected.", LABEL}},
+    [DEAD_LETTERED] = {"dead_lettered",
+                       {"outrider_subscription_dead_lettered_total", METRIC_COUNTER,
+                        "Messages that became dead letters.", LABEL}},
+    [REPEATS_DROPPED] = {"repeats_dropped",
+                         {"outrider_subscription_repeats_dropped_total", METRIC_COUNTER,
+                          "Records dropped as copies of an earlier one.", LABEL}},
+    [BREAKER_OPENINGS] = {"breaker_openings",
+                          {"outrider_subscription_breaker_openings_total", METRIC_COUNTER,
+                           "Times that the breaker has opened.", LABEL}},
+    [BREAKER_OPEN] = {"breaker_open",
+                      {"outrider_subscription_breaker_open", METRIC_GAUGE,
+                       "1 while the application fails as a whole.", LABEL}},
+    [PAUSED] = {"paused",
+                {"outrider_subscription_paused", METRIC_GAUGE,
+                 "1 while the subscription is paused on this pod.", LABEL}},
 };
 
 static const struct metric CALL_DURATIONS = {
@@ -159,10 +174,9 @@ static json_t *partitions_status(const struct subscription *subscription)
     LIST_EACH (link, &subscription->membership.partitions) {
         const struct owned_partition *partition = CONTAINER_OF(link, struct owned_partition, link);
 
-        json_array_append_new(partitions,
-                              json_pack("{ss si sI}", "topic", partition->kafka->topic, "partition",
-                                        (int)partition->kafka->number, "backlog",
-                                        (json_int_t)backlog_of(partition)));
+        json_array_append_new(partitions, json_pack("{ss si sI}", "topic", partition->kafka->topic,
+                                                    "partition", (int)partition->kafka->number,
+                                                    "backlog", (json_int_t)backlog_of(partition)));
     }
     return partitions;
 }
@@ -182,9 +196,9 @@ json_t *subscription_status(const struct subscription *subscription)
 
     for (size_t i = 0; i < settings->topics.count; i++)
         json_array_append_new(topics, json_string(settings->topics.items[i]));
-    json_t *status = json_pack("{ss so ss ss ss}", "name", settings->name, "topics", topics, "group",
-                               subscription->group, "mode", settings->push != NULL ? "push" : "pull",
-                               "state", state_of(subscription));
+    json_t *status = json_pack(
+        "{ss so ss ss ss}", "name", settings->name, "topics", topics, "group", subscription->group,
+        "mode", settings->push != NULL ? "push" : "pull", "state", state_of(subscription));
 
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
         json_object_set_new(status, FIGURES[figure].member,

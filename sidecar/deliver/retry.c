@@ -3,7 +3,8 @@
 #include "base/clock.h"
 
 /* Not the retry policy: an application that has just started should not wait minutes for work. */
-static const struct backoff DEFERRAL_PACE = {.delay_ms = 200, .multiplier = 2, .max_delay_ms = 5000};
+static const struct backoff DEFERRAL_PACE = {
+    .delay_ms = 200, .multiplier = 2, .max_delay_ms = 5000};
 static const uint64_t ASKED_DELAY_MAX_MS = 24 * HOUR_MS;
 
 static bool is_last_attempt(const struct retry_settings *settings, const struct delivery *delivery)

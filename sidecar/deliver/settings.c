@@ -47,7 +47,8 @@ static int check_subscription(const void *filled, struct error *err)
     return 0;
 }
 
-static const char *const STARTS[] = {[START_EARLIEST] = "earliest", [START_LATEST] = "latest", NULL};
+static const char *const STARTS[] = {
+    [START_EARLIEST] = "earliest", [START_LATEST] = "latest", NULL};
 static const char *const ORDERS[] = {
     [ORDER_KEY] = "key", [ORDER_PARTITION] = "partition", [ORDER_NONE] = "none", NULL};
 
