@@ -22,8 +22,6 @@ struct kafka_reader {
     void *context;
     struct kafka_errands *errands;
     struct timer *step;
-    struct timer *follow;
-    uint64_t follow_ms;
     bool paused;
 
     int64_t *positions; /* By partition. */
@@ -31,12 +29,14 @@ struct kafka_reader {
 
     bool round_wanted;
     bool in_round;
+    bool rewound;        /* Since this round learnt its positions. */
     struct list waiting; /* For the next round, as this one's ends may be too old for them. */
     struct list served;
 
     /* The worker's, while `busy`. */
     bool busy;
     struct kafka_errand errand;
+    partition_list *firsts;
     partition_list *ends;
     struct kafka_run run;
 };
@@ -49,9 +49,6 @@ static struct kafka_reader *reader_of(struct kafka_errand *errand)
 static void end_round(struct kafka_reader *reader, const struct error *err)
 {
     reader->in_round = false;
-    release_partition_list(&reader->ends);
-    if (reader->follow_ms > 0)
-        timer_start(reader->follow, reader->follow_ms);
     /* Those who came meanwhile would only sit through the same silence again. */
     if (err != NULL && err->kind == ERROR_UNAVAILABLE) {
         list_append_all(&reader->served, &reader->waiting);
@@ -67,25 +64,26 @@ static void end_round(struct kafka_reader *reader, const struct error *err)
     timer_soon(reader->step);
 }
 
-static int find_ends(struct kafka_errand *errand, struct kafka_query *query)
+static int find_bounds(struct kafka_errand *errand, struct kafka_query *query)
 {
     struct kafka_reader *reader = reader_of(errand);
     int count = kafka_query_partitions(query, reader->topic, "Read");
 
     if (count < 0)
         return -1;
-    reader->ends = rd_kafka_topic_partition_list_new(count);
-    for (int32_t partition = 0; partition < count; partition++)
-        rd_kafka_topic_partition_list_add(reader->ends, reader->topic, partition);
+    release_partition_list(&reader->firsts);
+    release_partition_list(&reader->ends);
+    reader->firsts = rd_kafka_topic_partition_list_new(count);
+    rd_kafka_topic_partition_list_add_range(reader->firsts, reader->topic, 0, count - 1);
+    reader->ends = rd_kafka_topic_partition_list_copy(reader->firsts);
+    if (kafka_query_edges(query, reader->firsts, RD_KAFKA_OFFSET_BEGINNING) < 0)
+        return -1;
     return kafka_query_edges(query, reader->ends, RD_KAFKA_OFFSET_END);
 }
 
 static int64_t end_of(const struct kafka_reader *reader, int32_t partition)
 {
-    const rd_kafka_topic_partition_t *end =
-        rd_kafka_topic_partition_list_find(reader->ends, reader->topic, partition);
-
-    return end != NULL ? end->offset : 0;
+    return partition < reader->ends->cnt ? reader->ends->elems[partition].offset : 0;
 }
 
 static void learn_partitions(struct kafka_reader *reader)
@@ -108,7 +106,7 @@ static bool was_made_anew(const struct kafka_reader *reader)
     return false;
 }
 
-static void on_ends(struct kafka_errand *errand, const struct error *err)
+static void on_bounds(struct kafka_errand *errand, const struct error *err)
 {
     struct kafka_reader *reader = reader_of(errand);
 
@@ -117,11 +115,16 @@ static void on_ends(struct kafka_errand *errand, const struct error *err)
         end_round(reader, err);
         return;
     }
+    reader->rewound = false;
     learn_partitions(reader);
     if (was_made_anew(reader)) {
         memset(reader->positions, 0, (size_t)reader->partition_count * sizeof *reader->positions);
         reader->handlers->restarted(reader->context);
     }
+    for (int32_t partition = 0; partition < reader->ends->cnt; partition++)
+        reader->handlers->bounds(reader->context, partition,
+                                 reader->firsts->elems[partition].offset,
+                                 end_of(reader, partition));
     reader->run = (struct kafka_run){.topic = reader->topic};
     timer_soon(reader->step);
 }
@@ -143,8 +146,8 @@ static void on_run(struct kafka_errand *errand, const struct error *err)
     struct kafka_reader *reader = reader_of(errand);
     struct kafka_run *run = &reader->run;
 
-    kafka_run_give(run, reader->handlers->record, reader->context);
-    if (run->next_offset > reader->positions[run->partition]) {
+    kafka_run_give(run, reader->rewound ? NULL : reader->handlers->record, reader->context);
+    if (!reader->rewound && run->next_offset > reader->positions[run->partition]) {
         reader->positions[run->partition] = run->next_offset;
         reader->handlers->advanced(reader->context, run->partition, run->next_offset);
     }
@@ -184,22 +187,14 @@ static void step(void *context)
 
     if (reader->busy)
         return;
-    if (reader->in_round) {
+    if (reader->in_round && !reader->rewound) {
         continue_round(reader);
-    } else if (reader->round_wanted) {
+    } else if (reader->in_round || reader->round_wanted) {
         reader->round_wanted = false;
         reader->in_round = true;
         list_append_all(&reader->served, &reader->waiting);
-        send_errand(reader, (struct kafka_errand){find_ends, on_ends});
+        send_errand(reader, (struct kafka_errand){find_bounds, on_bounds});
     }
-}
-
-static void want_round(void *context)
-{
-    struct kafka_reader *reader = context;
-
-    reader->round_wanted = true;
-    timer_soon(reader->step);
 }
 
 struct kafka_reader *kafka_reader_new(uv_loop_t *loop, const struct kafka_settings *settings,
@@ -211,7 +206,6 @@ struct kafka_reader *kafka_reader_new(uv_loop_t *loop, const struct kafka_settin
     *reader = (struct kafka_reader){.topic = topic, .handlers = handlers, .context = context};
     reader->errands = kafka_errands_new(loop, settings, &kafka_run_client, SILENCE_MS);
     reader->step = timer_new(loop, step, reader);
-    reader->follow = timer_new(loop, want_round, reader);
     list_init(&reader->waiting);
     list_init(&reader->served);
     return reader;
@@ -223,16 +217,15 @@ void kafka_reader_catch_up(struct kafka_reader *reader, result_fn *done, void *c
 
     *waiter = (struct waiter){.done = done, .context = context};
     list_append(&reader->waiting, &waiter->link);
-    want_round(reader);
+    reader->round_wanted = true;
+    timer_soon(reader->step);
 }
 
-void kafka_reader_follow(struct kafka_reader *reader, uint64_t interval_ms)
+void kafka_reader_rewind(struct kafka_reader *reader)
 {
-    reader->follow_ms = interval_ms;
-    if (interval_ms > 0)
-        timer_start(reader->follow, interval_ms);
-    else
-        timer_stop(reader->follow);
+    reader->partition_count = 0;
+    reader->rewound = true;
+    timer_soon(reader->step);
 }
 
 void kafka_reader_pause(struct kafka_reader *reader)

@@ -17,6 +17,8 @@ typedef void kafka_record_fn(void *context, const struct message *message, int64
 struct kafka_reader_handlers {
     /* Where to begin in a partition; 0 for its start. Asked once, when it is first seen. */
     int64_t (*position)(void *context, int32_t partition);
+    /* What the partition holds, told in each catch-up before any records. */
+    void (*bounds)(void *context, int32_t partition, int64_t first_offset, int64_t end_offset);
     /* In the order of each partition. */
     kafka_record_fn *record;
     /* All below `next_offset` has been given. Ends each run of records, which is 1 MiB or so. */
@@ -34,8 +36,9 @@ struct kafka_reader *kafka_reader_new(uv_loop_t *loop, const struct kafka_settin
  * Calls that wait together share one reading. With nothing new it takes a few round trips. */
 void kafka_reader_catch_up(struct kafka_reader *reader, result_fn *done, void *context);
 
-/* From now on also catches up by itself, `interval_ms` after each time. 0 ends that. */
-void kafka_reader_follow(struct kafka_reader *reader, uint64_t interval_ms);
+/* Forgets all positions, so that they are asked for again; a catch-up under way starts over.
+ * Nothing read before is given afterwards. Not from a handler. */
+void kafka_reader_rewind(struct kafka_reader *reader);
 
 /* While paused, no further run of a catch-up begins. Fetches go on. */
 void kafka_reader_pause(struct kafka_reader *reader);

@@ -8,8 +8,11 @@ static const struct property fixed[] = {
     {"enable.auto.offset.store", "false"},
     {"enable.partition.eof", "true"},
     {"auto.offset.reset", "earliest"},
-    {"queued.min.messages", "1"}, /* No second fetch while the first is being taken. */
-    {"fetch.wait.max.ms", "5"},   /* A waiting fetch holds up the connection's next request. */
+    /* No second fetch while the first is being taken. The count leaves room for the markers that
+     * librdkafka puts in the queue, which would otherwise stall the first for a second. */
+    {"queued.max.messages.kbytes", "1"},
+    {"queued.min.messages", "100"},
+    {"fetch.wait.max.ms", "5"}, /* A waiting fetch holds up the connection's next request. */
     {0},
 };
 
@@ -79,7 +82,8 @@ void kafka_run_give(struct kafka_run *run, kafka_record_fn *record, void *contex
     for (size_t i = 0; i < run->count; i++) {
         struct message message = kafka_record_view(run->records[i], bytes_of(run->topic), &headers);
 
-        record(context, &message, run->records[i]->offset);
+        if (record != NULL)
+            record(context, &message, run->records[i]->offset);
         rd_kafka_message_destroy(run->records[i]);
     }
     free(run->records);

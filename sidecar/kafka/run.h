@@ -23,5 +23,6 @@ struct kafka_run {
 /* Blocks. Unless it fails, it moves `next_offset` or sets `exhausted`. */
 int kafka_run_read(struct kafka_run *run, struct kafka_query *query);
 
-/* Hands the records over and releases them. Call it after every read, while the client lives. */
+/* Hands the records to `record`, if there is one, and releases them. Call it after every read,
+ * while the client lives. */
 void kafka_run_give(struct kafka_run *run, kafka_record_fn *record, void *context);
