@@ -26,6 +26,9 @@ int json_scan_member(struct json_scanner *scanner, size_t *count, struct bytes *
                      struct error *err);
 int json_scan_element(struct json_scanner *scanner, size_t *count, struct error *err);
 
+/* The line that the scanner has reached, from 1. It counts them, so it is for errors only. */
+size_t json_scan_line(const struct json_scanner *scanner);
+
 /* Whether `text` is one JSON value, with or without white space around it. */
 bool json_text_is_valid(struct bytes text, size_t depth_max);
 
@@ -33,5 +36,5 @@ bool json_text_is_valid(struct bytes text, size_t depth_max);
  * what `scratch` held. False for half a surrogate pair, which no UTF-8 can hold. */
 bool json_unquote(struct bytes span, struct buffer *scratch, struct bytes *out);
 
-/* Appends `text`, which must be UTF-8, as a JSON string. */
-void json_quote(struct buffer *out, struct bytes text);
+/* Appends `text` as a JSON string. False, adding nothing, if it is not UTF-8. */
+bool json_quote(struct buffer *out, struct bytes text);

@@ -45,3 +45,5 @@ int publication_add(struct publication *publication, const struct publication_en
 /* Both fail if `*due` has been set already. */
 int due_parse_delay(struct bytes text, struct due *due, struct error *err);
 int due_parse_time(struct bytes text, struct due *due, struct error *err);
+
+int partition_parse(struct bytes text, int32_t *partition, struct error *err);

@@ -1,0 +1,30 @@
+/* Watches libcurl's sockets on the event loop. Nothing outside http/ includes this.
+ *
+ * libcurl asks to watch a connection when a call starts, and to stop when it ends. Obeying would
+ * cost two system calls a call, so a connection stays watched until it has something to say while
+ * no call is using it. */
+#pragma once
+
+#include <curl/curl.h>
+#include <uv.h>
+
+#include "base/common.h"
+
+/* The caller fills in the first three members, and zeroes the rest. */
+struct client_sockets {
+    uv_loop_t *loop;
+    void (*ready)(void *context, int socket, int curl_events);
+    void *context;
+
+    struct socket_watch **watches; /* By descriptor. */
+    size_t capacity;
+};
+
+/* Opens and closes the socket of a connection. Opening returns -1 on failure. */
+int client_sockets_open(struct client_sockets *sockets, const struct curl_sockaddr *address);
+int client_sockets_close(struct client_sockets *sockets, int socket);
+
+/* libcurl's socket callback, with a `struct client_sockets` as its context. */
+int client_sockets_watch(CURL *easy, curl_socket_t socket, int wanted, void *context, void *unused);
+
+void client_sockets_free(struct client_sockets *sockets);

@@ -1,0 +1,35 @@
+#include "sidecar/message/limits.h"
+
+static const struct setting SETTINGS[] = {
+    {.name = "message_size",
+     .type = SETTING_SIZE,
+     .at = offsetof(struct message_limits, message_size),
+     .preset = "1MB",
+     .min = "1",
+     .max = "256MiB",
+     .help = "The largest value of a message. Its key and headers may go 32 KiB beyond that."},
+    {.name = "request_size",
+     .type = SETTING_SIZE,
+     .at = offsetof(struct message_limits, request_size),
+     .preset = "16MiB",
+     .min = "1KiB",
+     .max = "1GiB",
+     .help = "The largest body of a request, such as a batch."},
+    {.name = "batch_messages",
+     .type = SETTING_COUNT,
+     .at = offsetof(struct message_limits, batch_messages),
+     .preset = "10000",
+     .min = "1",
+     .max = "1000000",
+     .help = "The most messages in one batch."},
+    {.name = "json_depth",
+     .type = SETTING_COUNT,
+     .at = offsetof(struct message_limits, json_depth),
+     .preset = "128",
+     .min = "1",
+     .max = "4096",
+     .help = "How deeply arrays and objects may nest in a batch's `value`."},
+    {0},
+};
+
+const struct setting_table message_limits_setting_table = {SETTINGS, sizeof(struct message_limits)};
