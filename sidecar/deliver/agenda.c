@@ -2,7 +2,7 @@
 
 void agenda_init(struct agenda *agenda)
 {
-    *agenda = (struct agenda){0};
+    *agenda = (struct agenda){.good_arrival = UINT64_MAX};
     list_init(&agenda->due);
 }
 
@@ -56,26 +56,33 @@ struct delivery *agenda_next(const struct agenda *agenda)
     return untried == NULL || (retry != NULL && agenda->retry_has_turn) ? retry : untried;
 }
 
-/* A scan, but only for a probe. */
-static struct delivery *newest_untried(const struct heap *untried)
+static uint64_t distance(uint64_t a, uint64_t b)
 {
-    struct heap_node *newest = untried->nodes[1];
+    return MAX(a, b) - MIN(a, b);
+}
+
+/* A scan, but only for a probe. */
+static struct delivery *untried_nearest(const struct heap *untried, uint64_t arrival)
+{
+    struct heap_node *nearest = untried->nodes[1];
 
     for (size_t place = 2; place <= untried->count; place++)
-        if (untried->nodes[place]->due > newest->due)
-            newest = untried->nodes[place];
-    return delivery_of(newest);
+        if (distance(untried->nodes[place]->due, arrival) < distance(nearest->due, arrival))
+            nearest = untried->nodes[place];
+    return delivery_of(nearest);
 }
 
 struct delivery *agenda_next_probe(const struct agenda *agenda, uint64_t probe, uint64_t random)
 {
     const struct heap *untried = &agenda->untried;
 
-    /* Every fourth is a retry, for an application that fails whatever it sees for the first time.
+    /* Every fourth is a retry, for an application that fails all that it sees for the first time.
      */
     if (untried->count == 0 || (probe % 4 == 3 && first_due(agenda) != NULL))
         return first_due(agenda);
-    if (probe % 4 == 0)
-        return newest_untried(untried);
+    if (probe == 0)
+        return untried_nearest(untried, agenda->good_arrival);
+    if (probe % 4 == 1)
+        return untried_nearest(untried, UINT64_MAX);
     return delivery_of(untried->nodes[1 + random % untried->count]);
 }

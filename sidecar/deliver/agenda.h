@@ -8,7 +8,8 @@ struct agenda {
     struct heap untried; /* Oldest first, which keeps the acks above the commit few. */
     struct heap waiting;
     struct list due;
-    bool retry_has_turn; /* New and retried work take turns, so that neither starves the other. */
+    bool retry_has_turn;   /* New and retried work take turns, so that neither starves the other. */
+    uint64_t good_arrival; /* Of the last probe that succeeded. */
 };
 
 void agenda_init(struct agenda *agenda);
@@ -21,6 +22,6 @@ void agenda_remove(struct agenda *agenda, struct delivery *delivery);
 /* These leave the delivery on the agenda, and return NULL if there is none. */
 struct delivery *agenda_first_waiting(const struct agenda *agenda);
 struct delivery *agenda_next(const struct agenda *agenda);
-/* For probe number `probe`, from 0. A run of bad messages lies at the front, so it looks elsewhere.
- */
+/* For probe number `probe`, from 0. A run of bad messages lies at the front, so it looks elsewhere:
+ * where the last good one was, at the newest, and at random. */
 struct delivery *agenda_next_probe(const struct agenda *agenda, uint64_t probe, uint64_t random);

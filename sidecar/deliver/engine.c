@@ -272,6 +272,8 @@ void engine_settle(struct engine *engine, struct delivery *delivery, const struc
     INVARIANT(delivery->state == DELIVERY_IN_FLIGHT);
     breaker_end_call(breaker, delivery, outcome->kind, now.steady_ms);
     if (outcome->kind == OUTCOME_ACKED) {
+        if (delivery->role == CALL_PROBE)
+            engine->agenda.good_arrival = delivery->arrival;
         finish(engine, delivery, now.steady_ms);
         return;
     }
