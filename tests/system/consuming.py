@@ -1,6 +1,7 @@
 """What the tests of subscriptions share."""
 
 from collections import defaultdict
+from itertools import pairwise
 
 from harness import Record, wait_until
 
@@ -47,5 +48,5 @@ def assert_one_at_a_time_in_order(calls, lane):
     for call in calls:
         lanes[lane(call)].append(call)
     for members in lanes.values():
-        for earlier, later in zip(members, members[1:], strict=False):
+        for earlier, later in pairwise(members):
             assert earlier.ended <= later.started and earlier.offset <= later.offset

@@ -145,5 +145,5 @@ def test_memory_levels_off_while_a_random_half_fails(kafka, topic, make_sidecar)
     wait_for_commit(kafka, sidecar, topic)
     assert set(acks.values()) == {1}
     assert max(window_sizes) < 4.6 * 2**20
-    assert sidecar.metric("outrider_subscription_commit_failures_total") == 0
-    assert SANITIZED or sidecar.peak_rss_mib < 64
+    assert sidecar.metric("outrider_subscription_failed_commits_total") == 0
+    assert SANITIZED or sidecar.peak_rss_mib() < 64

@@ -194,7 +194,7 @@ def test_only_true_repeats_are_dropped(kafka, topic, app, make_sidecar):
 def test_a_stop_lets_calls_finish_and_a_cut_call_spends_no_attempt(kafka, topic, app, make_sidecar):
     def answer(call):
         if call.body == b"slow":
-            wait_until(lambda: "SIGTERM" in sidecar.log, "the stop")
+            wait_for(sidecar, state="quiescing")
             return 200
         return HANG
 
