@@ -1,6 +1,6 @@
-/* An ordered map on disk for what can be rebuilt from elsewhere. It is never synced and lies outside
- * the journal's quota. A crash may lose its latest batches, but whole and newest first, so a
- * position that is written with the entries stays true.
+/* An ordered map on disk for what can be rebuilt from elsewhere. It is never synced and lies
+ * outside the journal's quota. A crash may lose its latest batches, but whole and newest first, so
+ * a position that is written with the entries stays true.
  *
  * Every call blocks on the disk, and any thread may make it, also several at once. Failures are
  * ERROR_IO; index_clear then makes a fresh start. */

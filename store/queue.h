@@ -20,7 +20,8 @@ struct chunk {
 
 /* Finds or makes the queue. An empty one costs nothing on disk. */
 struct queue *queue_open(struct store *store, struct bytes name);
-/* Frees a queue that is idle: empty, with no write or read under way. False if it is not. */
+/* Frees a queue that is idle: all its records are released, and no read is under way. False if it
+ * is not. */
 bool queue_close(struct queue *queue);
 /* Visits the queues that hold records, as after a restart. */
 void queue_each(struct store *store, void (*visit)(void *context, struct bytes name),
@@ -38,7 +39,7 @@ void queue_append(struct store_batch *batch, struct queue *queue, struct bytes r
 void queue_watch(struct queue *queue, done_fn *readable, void *context);
 
 /* The next synced chunk, or NULL. A reader that keeps up gets chunks straight from memory; for one
- * that is behind, NULL starts a read from disk. */
+ * that is behind, NULL starts a read from disk. Serials are skipped where damage took records. */
 struct chunk *queue_take(struct queue *queue);
 
 /* Deletes the oldest chunk that was taken and not yet released. */
@@ -51,7 +52,7 @@ void queue_peek(struct queue *queue, uint64_t serial,
 /* Of the records that are synced and not released. */
 struct queue_depth {
     uint64_t records;
-    uint64_t size;
+    uint64_t size;     /* What they take of the quota. */
     int64_t oldest_ms; /* Wall time of the oldest one's append; 0 if there is none. */
 };
 

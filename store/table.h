@@ -37,3 +37,18 @@ typedef void table_found_fn(void *context, struct table_entry entry, const struc
 void table_get(struct table *table, struct bytes key, table_found_fn *done, void *context);
 /* Finds the first entry whose key is `key` or follows it. */
 void table_seek(struct table *table, struct bytes key, table_found_fn *done, void *context);
+
+/* The bytes last only for the call. `more` says that entries follow the last of these. */
+struct table_page {
+    const struct table_entry *entries;
+    size_t count;
+    bool more;
+};
+
+typedef void table_page_fn(void *context, struct table_page page, const struct error *err);
+
+/* Reads, in key order, the entries whose keys start with `prefix` and follow `after`, which is null
+ * for the first page. A page ends at `limit` entries or about 1 MiB. Only for a table that has
+ * neither `keep_ms` nor `max_size`. */
+void table_scan(struct table *table, struct bytes prefix, struct bytes after, size_t limit,
+                table_page_fn *done, void *context);
