@@ -12,6 +12,7 @@ struct subscriptions;
 struct dead_letter_settings {
     const char *topic; /* NULL for the default. */
     uint64_t refresh_ms;
+    bool allow_expiry;
 };
 
 /* The settings under `dead_letters`. */
@@ -24,7 +25,7 @@ struct dead_letter_parts {
     uv_loop_t *loop;
     const struct kafka_settings *kafka;
     struct kafka_writer *writer;
-    const char *index_path; /* A folder for the index alone. It is made when first needed. */
+    const char *index_path; /* A folder for the index alone, inside the journal's. */
 };
 
 struct dead_letters;
@@ -53,6 +54,15 @@ typedef void dead_letter_found_fn(void *context, const char *letter_id, const st
 void dead_letters_find_at(struct dead_letters *letters, const char *subscription,
                           struct bytes topic, int32_t partition, int64_t offset,
                           dead_letter_found_fn *done, void *context);
+
+/* The parts that the API works with. */
+struct dead_letter_services {
+    struct letter_follower *follower;
+    struct letter_desk *desk;
+    struct letter_jobs *jobs;
+};
+
+struct dead_letter_services *dead_letters_services(struct dead_letters *letters);
 
 json_t *dead_letters_status(const struct dead_letters *letters);
 void dead_letters_metrics(const struct dead_letters *letters, struct metrics *out);
