@@ -34,10 +34,12 @@ static void judge_dead_letter_topic(struct check *check, const struct kafka_topi
 {
     if (!topic->config_known)
         tell(check, "warning", "cannot tell whether dead letters expire: allow DescribeConfigs");
-    else if (topic->deletes && (topic->retention_ms >= 0 || topic->retention_bytes >= 0))
-        tell_failure(check, "dead letters would expire: set its cleanup.policy to compact");
-    else
+    else if (!topic->deletes || (topic->retention_ms < 0 && topic->retention_bytes < 0))
         tell(check, "ok", "keeps its dead letters");
+    else if (check->config.dead_letters.allow_expiry)
+        tell(check, "warning", "dead letters expire, as dead_letters.allow_expiry permits");
+    else
+        tell_failure(check, "dead letters would expire: set its cleanup.policy to compact");
 }
 
 static void on_topic(void *context, const struct kafka_topic *topic, const struct error *err)

@@ -1,5 +1,6 @@
 /* `outrider settings`: the reference of all settings, from the tables that load them. */
 #include <stdio.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "sidecar/cli/config.h"
@@ -35,7 +36,10 @@ static void print_row(const char *name, const struct setting *row)
         fputs("required", stdout);
     fputs(" | ", stdout);
     print_values(row);
-    printf(" | %s |\n", row->help);
+    fputs(" | ", stdout);
+    for (const char *letter = row->help; *letter != '\0'; letter++)
+        printf("%s%c", strchr("<|", *letter) != NULL ? "\\" : "", *letter);
+    puts(" |");
 }
 
 static void print_table(const char *prefix, const struct setting_table *table)

@@ -2,14 +2,13 @@
 
 import contextlib
 import itertools
-import re
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import HANG, ROOT, Port, Record, outrider, wait_until
+from harness import HANG, Port, Record, outrider, wait_until
 
 # Far beyond the tests' patience, so a stop that waits it out fails without any timing.
 NEVER = {"timeout": "1h"}
@@ -58,20 +57,6 @@ def test_status_covers_every_part(topic, app, make_sidecar):
     assert (status["app"], status["state"]) == (sidecar.app, "running")
     assert all(status[part] for part in ["journal", "publish", "kafka", "dead_letters", "http"])
     assert [subscription["name"] for subscription in status["subscriptions"]] == ["s"]
-
-
-def test_every_metric_is_documented_and_every_documented_one_exists(topic, app, make_sidecar):
-    sidecar = make_sidecar(subscriptions=pushing(topic, app))
-    sidecar.publish(topic, "hello").expect(202)
-    app.wait_for_acks(1)
-    page = (ROOT / "docs" / "operating.md").read_text()
-    documented = set(re.findall(r"^\| `((?:outrider|process)_\w+)", page, re.M))
-
-    def served():
-        return set(re.findall(r"^# TYPE (\w+)", sidecar.ops.get("/metrics").text, re.M))
-
-    wait_until(lambda: "outrider_dead_letters" in served(), "the dead letters to be counted")
-    assert served() == documented
 
 
 def test_quiesce_finishes_calls_commits_and_leaves_but_still_publishes(

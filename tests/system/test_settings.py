@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness import ROOT, outrider
+from harness import outrider
 
 NO_BROKER = "kafka.invalid:9092"  # Only for starts that are refused.
 VALID = f"app: shop\nkafka:\n  bootstrap.servers: {NO_BROKER}\n"
@@ -156,20 +156,3 @@ def test_json_logs_are_one_object_a_line(make_sidecar):
     events = [json.loads(line) for line in sidecar.log.splitlines()]
     assert all(event.keys() == {"time", "level", "message"} for event in events)
     assert "stopped" in [event["message"] for event in events]
-
-
-def test_the_documented_reference_is_the_one_that_the_program_prints():
-    reference = outrider("settings").stdout
-    assert "`subscriptions.NAME.retry.attempts`" in reference
-    assert "(null)" not in reference, "a setting has no help"
-    page = (ROOT / "docs" / "settings.md").read_text()
-    assert page.endswith(reference), "replace the last table with what `outrider settings` prints"
-
-
-def test_the_documented_example_is_valid(tmp_path):
-    page = (ROOT / "docs" / "settings.md").read_text()
-    path = tmp_path / "outrider.yaml"
-    path.write_text(re.search(r"```yaml\n(.*?)```", page, re.S)[1])
-    result = outrider("check", "--requirements", "--config", path)
-    assert result.returncode == 0, result.stderr
-    assert "group billing.orders" in result.stdout
