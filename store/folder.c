@@ -166,7 +166,7 @@ void folder_drop_ballast(struct folder *folder)
 
 struct mark folder_read_mark(const struct folder *folder)
 {
-    char stored[MARK_SIZE];
+    char stored[MARK_SIZE] = {0};
     struct unpacker in = {bytes_at(stored, sizeof(stored))};
     struct mark mark = {0};
 
