@@ -20,8 +20,10 @@ void breaker_forget(struct delivery *delivery)
 
 void breaker_close(struct breaker *breaker)
 {
-    LIST_EACH (link, &breaker->tally)
+    LIST_EACH (link, &breaker->tally) {
+        CONTAINER_OF(link, struct delivery, tally_link)->counted = false;
         list_remove(link);
+    }
     breaker->tally_count = 0;
     breaker->open = false;
 }
@@ -37,6 +39,7 @@ void breaker_start_call(struct breaker *breaker, struct delivery *delivery, bool
     if (delivery->call_number == 0)
         delivery->successes_seen = breaker->successes;
     delivery->call_number = ++breaker->calls;
+    delivery->started_ms = now_ms;
     delivery->role = breaker_shields(breaker) ? CALL_PROBE : CALL_ORDINARY;
     if (!breaker->open)
         return;
@@ -51,9 +54,10 @@ void breaker_start_call(struct breaker *breaker, struct delivery *delivery, bool
 static void count_success(struct breaker *breaker, const struct delivery *delivery)
 {
     /* A slow call from before the trouble does not show that it is over. */
-    if (breaker->open && delivery->call_number <= breaker->calls_before_tally)
+    if (breaker->open && delivery->started_ms < breaker->tally_started_ms)
         return;
     breaker->successes++;
+    breaker->success_started_ms = MAX(breaker->success_started_ms, delivery->started_ms);
     LIST_EACH (link, &breaker->tally) {
         struct delivery *failed = CONTAINER_OF(link, struct delivery, tally_link);
 
@@ -65,11 +69,15 @@ static void count_success(struct breaker *breaker, const struct delivery *delive
 
 static void count_failure(struct breaker *breaker, struct delivery *delivery, uint64_t now_ms)
 {
-    if (breaker->open || !list_is_empty(&delivery->tally_link))
+    if (breaker->open || delivery->counted)
         return;
+    if (list_is_empty(&delivery->tally_link))
+        list_append(&breaker->tally, &delivery->tally_link);
+    if (breaker->successes > 0 && delivery->started_ms <= breaker->success_started_ms)
+        return;
+    delivery->counted = true;
     if (breaker->tally_count == 0)
-        breaker->calls_before_tally = breaker->calls;
-    list_append(&breaker->tally, &delivery->tally_link);
+        breaker->tally_started_ms = delivery->started_ms;
     if (++breaker->tally_count < BREAKER_THRESHOLD)
         return;
     breaker->open = true;

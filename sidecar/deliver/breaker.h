@@ -21,10 +21,14 @@ struct breaker {
     uint64_t successes;
     uint64_t openings;
 
-    /* The messages that have failed since the last success. The count includes those now gone. */
+    /* The messages that have failed since the last success, and how many of them count. */
     struct list tally;
     size_t tally_count;
-    uint64_t calls_before_tally;
+
+    /* Calls end in any order, as when one pull is acked and then nacked. So what they say of the
+     * application goes by when they started. */
+    uint64_t tally_started_ms;
+    uint64_t success_started_ms;
 
     uint64_t probes; /* Since it opened. */
     uint64_t next_probe_ms;

@@ -41,10 +41,12 @@ struct delivery {
 
     /* The present or last call. */
     uint64_t call_number;
+    uint64_t started_ms;
     enum call_role role;
     bool started_alone;
 
     /* The breaker's. */
+    bool counted;
     uint64_t successes_seen;
     uint64_t successes_outlasted;
     struct list tally_link;

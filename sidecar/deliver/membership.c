@@ -102,7 +102,7 @@ static void on_record(void *context, struct kafka_partition *kafka, const struct
     char position[ID_SIZE_MAX];
 
     if (!is_usable_id(message.id)) {
-        snprintf(position, sizeof position, "%s:%" PRId32 ":%" PRId64, kafka->topic, kafka->number,
+        snprintf(position, sizeof position, "%s-%" PRId32 "-%" PRId64, kafka->topic, kafka->number,
                  offset);
         message.id = bytes_of(position);
     }

@@ -42,8 +42,7 @@ static void start_lease(struct pull *pull, struct delivery *delivery)
     delivery->slot = pull->first_free;
     pull->first_free = pull->slots[delivery->slot].next_free;
     pull->slots[delivery->slot].delivery = delivery;
-    heap_set(&pull->deadlines, &delivery->timer,
-             delivery->started_us / 1000 + pull->settings->timeout_ms);
+    heap_set(&pull->deadlines, &delivery->timer, delivery->started_ms + pull->settings->timeout_ms);
 }
 
 static void end_lease(struct pull *pull, struct delivery *delivery)

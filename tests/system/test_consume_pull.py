@@ -45,7 +45,7 @@ def test_a_waiting_pull_gets_a_message_as_it_arrives(kafka, topic, make_sidecar)
         kafka.produce(topic, [Record('{"n":1}', "k", timestamp=1700000000000), "other"])
         first, second = sorted((w.result()[0] for w in waiting), key=lambda m: m["offset"])
     assert first.items() >= {
-        ("id", f"{topic}:0:0"),
+        ("id", f"{topic}-0-0"),
         ("topic", topic),
         ("key", "k"),
         ("partition", 0),

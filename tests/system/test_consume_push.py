@@ -28,7 +28,7 @@ def test_a_plain_record_arrives_with_its_position_and_a_content_type(
     sidecar = make_sidecar(subscriptions=both)
 
     first, second = guessed.wait_for_acks(2)
-    assert (first.id, first.partition, first.offset, first.attempt) == (f"{topic}:0:0", 0, 0, 1)
+    assert (first.id, first.partition, first.offset, first.attempt) == (f"{topic}-0-0", 0, 0, 1)
     assert first.header("Outrider-Topic") == topic
     assert first.header("Content-Type") == "application/json"
     assert second.header("Content-Type") == "application/octet-stream"

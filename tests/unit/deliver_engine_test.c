@@ -155,6 +155,24 @@ static void a_bad_message_at_the_head_of_the_only_lane_cannot_hold_the_breaker_o
     world_free(world);
 }
 
+static void a_batch_that_is_partly_acked_leaves_the_breaker_closed(void **state)
+{
+    for (size_t acks_first = 0; acks_first < 2; acks_first++) {
+        struct world *world = world_new(100, 0);
+        struct delivery *batch[100];
+
+        world->settings.concurrency = 0;
+        world_run(world, 1);
+        for (size_t i = 0; i < COUNT_OF(batch); i++)
+            batch[i] = engine_take(&world->engine, SIZE_MAX, world->now.steady_ms);
+        for (size_t i = 0; i < COUNT_OF(batch); i++)
+            engine_settle(&world->engine, batch[i], (i < 50) == acks_first ? &ACK : &FAILURE,
+                          world->now);
+        assert_false(world->engine.breaker.open);
+        world_free(world);
+    }
+}
+
 static void not_now_spends_nothing_and_is_never_a_hot_loop(void **state)
 {
     for (int breaker = 0; breaker < 2; breaker++) {
@@ -296,6 +314,7 @@ int main(void)
         cmocka_unit_test(a_failure_that_starts_under_load_does_not_drain_the_few_keys),
         cmocka_unit_test(runs_of_bad_messages_do_not_block_the_good),
         cmocka_unit_test(a_bad_message_at_the_head_of_the_only_lane_cannot_hold_the_breaker_open),
+        cmocka_unit_test(a_batch_that_is_partly_acked_leaves_the_breaker_closed),
         cmocka_unit_test(not_now_spends_nothing_and_is_never_a_hot_loop),
         cmocka_unit_test(without_the_breaker_every_failure_counts),
         cmocka_unit_test(max_age_runs_only_once_others_succeed_and_survives_a_handover),
