@@ -106,17 +106,13 @@ static void on_daemon_ready(uv_poll_t *handle, int status, int events)
     run(handle->data);
 }
 
-/* Raises the limit on open files, and keeps part of it for the journal, Kafka and push calls. */
+/* Keeps part of the limit on open files for the journal, Kafka and push calls. */
 static size_t affordable_connections(size_t wanted)
 {
     struct rlimit files;
 
     if (getrlimit(RLIMIT_NOFILE, &files) < 0)
         return wanted;
-    struct rlimit raised = {files.rlim_max, files.rlim_max};
-
-    if (setrlimit(RLIMIT_NOFILE, &raised) == 0)
-        files = raised;
     return MIN(wanted, files.rlim_cur - MIN(files.rlim_cur / 2, RESERVED_FILES_MAX));
 }
 

@@ -17,6 +17,7 @@ struct reader {
     struct buffer name;
     struct buffer value;
     unsigned seen; /* A bit for each of OWN_HEADERS. */
+    bool has_due;
 };
 
 static void reader_free(struct reader *reader)
@@ -110,14 +111,22 @@ static int read_tombstone(struct reader *reader, struct bytes text, struct error
     return 0;
 }
 
+static int check_one_due(struct reader *reader, struct error *err)
+{
+    if (reader->has_due)
+        return error_set(err, ERROR_INVALID, "send Outrider-Delay or Outrider-Deliver-At, not both");
+    reader->has_due = true;
+    return 0;
+}
+
 static int read_delay(struct reader *reader, struct bytes text, struct error *err)
 {
-    return due_parse_delay(text, &reader->entry.due, err);
+    return check_one_due(reader, err) < 0 ? -1 : due_parse_delay(text, &reader->entry.due, err);
 }
 
 static int read_time(struct reader *reader, struct bytes text, struct error *err)
 {
-    return due_parse_time(text, &reader->entry.due, err);
+    return check_one_due(reader, err) < 0 ? -1 : due_parse_time(text, &reader->entry.due, err);
 }
 
 static const struct own_header {

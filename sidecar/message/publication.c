@@ -100,18 +100,11 @@ int publication_add(struct publication *publication, const struct publication_en
     return 0;
 }
 
-static int check_unset(const struct due *due, struct error *err)
-{
-    if (due->kind != DUE_NOW)
-        return error_set(err, ERROR_INVALID, "give a delay or a time to deliver at, not both");
-    return 0;
-}
-
 int due_parse_delay(struct bytes text, struct due *due, struct error *err)
 {
     uint64_t delay_ms;
 
-    if (check_unset(due, err) < 0 || duration_parse(text, &delay_ms, err) < 0)
+    if (duration_parse(text, &delay_ms, err) < 0)
         return -1;
     if (delay_ms > HOUR_MS * 24 * DELAY_DAYS_MAX)
         return error_set(err, ERROR_INVALID, "a delay can be %d days at most", DELAY_DAYS_MAX);
@@ -124,8 +117,6 @@ int due_parse_time(struct bytes text, struct due *due, struct error *err)
 {
     int64_t wall_ms;
 
-    if (check_unset(due, err) < 0)
-        return -1;
     if (!time_parse(text, &wall_ms))
         return error_set(err, ERROR_INVALID,
                          "\"%.*s\" is not an RFC 3339 time: write it with its zone, as in "

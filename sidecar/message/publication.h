@@ -42,7 +42,7 @@ struct bytes publication_keep(struct publication *publication, struct bytes byte
 int publication_add(struct publication *publication, const struct publication_entry *entry,
                     const struct message_limits *limits, struct error *err);
 
-/* Both fail if `*due` has been set already. */
+/* A delay of 0 leaves `*due` as it is. */
 int due_parse_delay(struct bytes text, struct due *due, struct error *err);
 int due_parse_time(struct bytes text, struct due *due, struct error *err);
 
