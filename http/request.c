@@ -188,7 +188,7 @@ static int check_size(const struct http_request *request, uint64_t size, struct 
                            request->match.route->row->path);
     return refusal_set(refusal, 413,
                        "the body is too large: the limit here is %zu bytes, so send less at once "
-                       "(the settings under `limits` bound messages and batches)",
+                       "(`limits.message_size` bounds a message, `limits.request_size` a batch)",
                        size_max);
 }
 

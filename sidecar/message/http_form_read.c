@@ -114,7 +114,8 @@ static int read_tombstone(struct reader *reader, struct bytes text, struct error
 static int check_one_due(struct reader *reader, struct error *err)
 {
     if (reader->has_due)
-        return error_set(err, ERROR_INVALID, "send Outrider-Delay or Outrider-Deliver-At, not both");
+        return error_set(err, ERROR_INVALID,
+                         "send Outrider-Delay or Outrider-Deliver-At, not both");
     reader->has_due = true;
     return 0;
 }

@@ -182,7 +182,7 @@ def test_clients_that_leave_free_what_they_held_at_once(topic, make_sidecar, con
         connection.close()
     sidecar.resume()
 
-    sidecar.raw(HEALTH).expect(200)
+    assert sidecar.raw(HEALTH).status == 200
     wait_until(lambda: sidecar.status()["http"]["connections"] == 1, "connections to close", 30)
     wait_for_requests(sidecar, 0)
     assert body_memory(sidecar) == 0
@@ -226,7 +226,7 @@ def test_hundreds_of_large_requests_at_once_stay_within_the_budget(kafka, topic,
         assert set(pool.map(publish, connections, requests)) == {202}
     sidecar.wait_until_drained()
     assert kafka.count(topic) == len(requests)
-    assert SANITIZED or sidecar.peak_rss_mib < 96
+    assert SANITIZED or sidecar.peak_rss_mib() < 96
 
 
 def test_thousands_of_connections_are_served_at_once(topic, sidecar, connect):

@@ -67,10 +67,10 @@ def test_it_listens_on_ipv6(make_sidecar):
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()
     except OSError:
         pytest.skip("this machine has no IPv6 loopback")
-    sidecar = make_sidecar(listen="[::1]:0")
+    sidecar = make_sidecar(start=False, listen="[::1]:0")
+    sidecar.launch()
 
-    host, _, port = sidecar.address.rpartition(":")
-    assert host == "[::1]"
+    port = sidecar.wait_for_log(r"listening on \[::1\]:(\d+)\n")[1]
     with socket.create_connection(("::1", int(port))) as connection:
         connection.sendall(b"GET /healthz HTTP/1.1\r\nHost: [::1]\r\n\r\n")
         assert connection.recv(12) == b"HTTP/1.1 200"

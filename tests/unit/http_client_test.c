@@ -27,6 +27,18 @@ struct world {
     uint64_t retry_after_ms;
 };
 
+/* This takes the place of the C library's send, so that a test can close the server's end after
+ * libcurl has found the connection alive. */
+static int close_before_send = -1;
+
+ssize_t send(int fd, const void *buf, size_t n, int flags)
+{
+    if (close_before_send >= 0)
+        close(close_before_send);
+    close_before_send = -1;
+    return sendto(fd, buf, n, flags, NULL, 0);
+}
+
 static int set_up(void **state)
 {
     struct world *world = calloc(1, sizeof(*world));
@@ -221,6 +233,14 @@ static void an_idle_connection_that_the_server_closed_costs_no_call(void **state
         close(warm_up(world));
 }
 
+static void a_request_that_meets_a_closing_connection_goes_on_a_new_one(void **state)
+{
+    struct world *world = *state;
+
+    close_before_send = warm_up(world);
+    close(warm_up(world));
+}
+
 static void a_status_counts_even_if_its_body_breaks_off(void **state)
 {
     struct world *world = *state;
@@ -283,6 +303,8 @@ int main(void)
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_status_counts_even_if_its_body_breaks_off, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(a_request_that_meets_a_closing_connection_goes_on_a_new_one,
+                                        set_up, tear_down),
         cmocka_unit_test_setup_teardown(silence_is_a_timeout, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_cancelled_call_hangs_up_and_is_never_heard_of, set_up,
                                         tear_down),
