@@ -115,9 +115,10 @@ static void serve_events(struct kafka_consumer *consumer)
     }
 }
 
-static void choose_events(rd_kafka_conf_t *conf)
+static void configure(rd_kafka_conf_t *conf)
 {
     rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_REBALANCE | RD_KAFKA_EVENT_ERROR);
+    commit_watch_joins(conf);
 }
 
 static struct kafka_handle *make_handle(struct kafka_consumer *consumer, struct error *err)
@@ -144,7 +145,7 @@ static struct kafka_handle *make_handle(struct kafka_consumer *consumer, struct 
         {0},
     };
     const struct kafka_handle_options options = {KAFKA_ROLE_CONSUMER, defaults,        fixed,
-                                                 choose_events,       on_client_error, consumer};
+                                                 configure,           on_client_error, consumer};
 
     return kafka_handle_new(consumer->settings, &options, err);
 }
@@ -209,7 +210,7 @@ static void drop_client(struct kafka_consumer *consumer)
     member_client_release(consumer->client);
     consumer->client = NULL;
     consumer->phase = MEMBER_CLOSED;
-    consumer->group.joined = consumer->group.rejoining = consumer->commit.in_flight = false;
+    consumer->group.joined = consumer->commit.in_flight = false;
     timer_stop(consumer->step);
     timer_start(consumer->deadline, consumer->leave.asked ? 0 : REJOIN_MS);
 }

@@ -214,8 +214,7 @@ static void on_assign(struct kafka_consumer *consumer, const partition_list *par
 {
     consumer->totals.rebalances++;
     consumer->group.joined = true;
-    consumer->group.rejoining = false;
-    timer_soon(consumer->commit.send);
+    member_set_trouble(consumer, TROUBLE_COMMIT, NULL);
     consumer->group.assigning = rd_kafka_topic_partition_list_copy(partitions);
     if (partitions->cnt == 0)
         group_on_starts(consumer, rd_kafka_topic_partition_list_new(0), NULL);
@@ -254,6 +253,7 @@ void group_on_rebalance(struct kafka_consumer *consumer, rd_kafka_event_t *event
 
     if (!bytes_equal(protocol, BYTES("NONE")))
         consumer->group.cooperative = bytes_equal(protocol, BYTES("COOPERATIVE"));
+    commit_on_rebalance(consumer);
     if (rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS)
         on_assign(consumer, partitions);
     else
@@ -295,7 +295,6 @@ void group_step(struct kafka_consumer *consumer)
     answer(consumer, consumer->group.revoking, false);
     release_partition_list(&consumer->group.revoking);
     consumer->group.joined = !list_is_empty(&consumer->partitions);
-    consumer->group.rejoining = consumer->group.joined;
 }
 
 void group_init(struct kafka_consumer *consumer)

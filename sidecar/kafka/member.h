@@ -8,6 +8,8 @@
  *   consumer_survey.c  missing topics, and ends while paused, found on a worker */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/list.h"
 #include "base/timer.h"
 #include "sidecar/kafka/consumer.h"
@@ -107,7 +109,6 @@ struct kafka_consumer {
         struct timer *retry;
         bool joined;
         bool cooperative;
-        bool rejoining; /* With partitions kept, under the cooperative protocol. */
     } group;
 
     struct {
@@ -125,6 +126,7 @@ struct kafka_consumer {
         struct timer *send;
         bool in_flight;
         bool backing_off;
+        atomic_bool join_in_flight; /* Set by a thread of librdkafka's. */
         uint64_t failures_in_a_row;
         size_t metadata_size_max;
     } commit;
@@ -184,6 +186,9 @@ void fetch_serve(void *context);
 
 /* consumer_commit.c */
 void commit_init(struct kafka_consumer *consumer);
+void commit_watch_joins(rd_kafka_conf_t *conf);
+/* Sends what waited for the join. Call it before answering a rebalance, which may start another. */
+void commit_on_rebalance(struct kafka_consumer *consumer);
 void commit_on_result(struct kafka_consumer *consumer, rd_kafka_event_t *event);
 
 /* consumer_survey.c */

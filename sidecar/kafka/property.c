@@ -94,7 +94,7 @@ static const char *const for_both[] = {"allow.auto.create.topics", NULL};
 static bool starts_with_any(const char *name, const char *const *beginnings)
 {
     for (; *beginnings != NULL; beginnings++)
-        if (bytes_start_with(bytes_of(name), bytes_of(*beginnings)))
+        if (strncmp(name, *beginnings, strlen(*beginnings)) == 0)
             return true;
     return false;
 }
@@ -104,7 +104,7 @@ const char *kafka_property_canonical(const char *name)
     static const char *const not_prefixed[] = {"topic.metadata.", "topic.blacklist", NULL};
 
     /* librdkafka also takes each topic property with "topic." before it. */
-    if (bytes_start_with(bytes_of(name), BYTES("topic.")) && !starts_with_any(name, not_prefixed))
+    if (strncmp(name, "topic.", strlen("topic.")) == 0 && !starts_with_any(name, not_prefixed))
         name += strlen("topic.");
     for (size_t i = 0; i < COUNT_OF(aliases); i++)
         if (strcmp(name, aliases[i].alias) == 0)
