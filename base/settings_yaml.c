@@ -184,26 +184,48 @@ static int read_mapping(struct reader *reader, const yaml_node_t *node, struct t
     return merged != NULL ? read_merge(reader, merged, target, err) : 0;
 }
 
+/* libyaml names the rule that is broken. This guesses at the slip behind it, which may be on the
+ * line before. */
+static const char *remedy_near(struct bytes yaml, size_t line)
+{
+    static const struct {
+        const char *sign;
+        const char *remedy;
+    } slips[] = {
+        {"\t", ": indent with spaces, not tabs"},
+        {"\xc2\xa0", ": replace the no-break space, which looks like a space, with a plain one"},
+        {"```", ": remove the Markdown fence"},
+        {"${", ": within [] or {}, put \"${...}\" in quotes"},
+    };
+    struct bytes before = BYTES("");
+    struct bytes text = bytes_split(&yaml, '\n');
+
+    for (size_t i = 0; i < line && !bytes_is_null(yaml); i++) {
+        before = text;
+        text = bytes_split(&yaml, '\n');
+    }
+    for (size_t i = 0; i < COUNT_OF(slips); i++) {
+        struct bytes sign = bytes_of(slips[i].sign);
+
+        if (bytes_contain(text, sign) || bytes_contain(before, sign))
+            return slips[i].remedy;
+    }
+    return ": look at the indentation, and for a space after each colon, here and above";
+}
+
 static int refuse_syntax(struct reader *reader, const yaml_parser_t *parser, struct bytes yaml,
                          struct error *err)
 {
-    bool is_encoding = parser->error == YAML_READER_ERROR;
     size_t line = parser->problem_mark.line;
-    const char *remedy = "";
+    const char *remedy = remedy_near(yaml, line);
 
-    if (is_encoding) {
+    if (parser->error == YAML_READER_ERROR) {
         remedy = ": save it as UTF-8";
         for (size_t i = 0; i < MIN(parser->problem_offset, yaml.size); i++)
             line += yaml.data[i] == '\n';
+    } else if (parser->error == YAML_COMPOSER_ERROR) {
+        remedy = ": a value that starts with \"*\" or \"&\" needs quotes, unless it is an alias";
     }
-    struct bytes text = bytes_split(&yaml, '\n');
-    for (size_t i = 0; i < line && !bytes_is_null(yaml); i++)
-        text = bytes_split(&yaml, '\n');
-    if (bytes_contain(text, BYTES("\t")) && !is_encoding)
-        remedy = ": indent with spaces, not tabs";
-    else if (bytes_contain(text, BYTES("${")) && !is_encoding)
-        remedy = ": within [] or {}, put \"${...}\" in quotes";
-
     CLEANUP(buffer_free) struct buffer context = {0};
     if (parser->context != NULL)
         buffer_printf(&context, " (%s from line %zu)", parser->context,

@@ -254,6 +254,8 @@ static void broken_yaml_is_refused_with_its_line_and_a_remedy(void **state)
     assert_refused("disk: {path: ${HOME}}\n", "", "in quotes");
     assert_refused("app: a\n# caf\xe9 noir\n", "", "line 2");
     assert_refused("app: a\n# caf\xe9 noir\n", "", "save it as UTF-8");
+    assert_refused("app:\xc2\xa0x\ndisk:\n", "", "no-break space");
+    assert_refused("app:x\ndisk:\n", "", "a space after each colon");
     assert_refused("app=a\n", "", "\"name: value\"");
 }
 
