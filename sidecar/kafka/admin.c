@@ -30,7 +30,8 @@ struct question {
     struct kafka_cluster cluster;
     struct kafka_topic description;
     struct kafka_commit commit;
-    rd_kafka_event_t *reply; /* Holds the commit's metadata. */
+    partition_list *commits; /* Holds the commit's metadata. */
+    rd_kafka_event_t *reply;
 };
 
 struct kafka_admin *kafka_admin_new(uv_loop_t *loop, const struct kafka_settings *settings,
@@ -55,12 +56,14 @@ static void ask(struct kafka_admin *admin, struct question content)
 
     *question = content;
     question->settings = admin->settings;
+    question->errand.group = question->group;
     kafka_errands_send(admin->errands, &question->errand);
 }
 
 static void question_free(struct question *question)
 {
     rd_kafka_event_destroy(question->reply);
+    release_partition_list(&question->commits);
     free(question->topic);
     free(question->group);
     free(question);
@@ -256,28 +259,33 @@ void kafka_admin_create_compacted_topic(struct kafka_admin *admin, const char *t
                                  .context = context});
 }
 
-static int take_commit(struct question *question, struct kafka_query *query,
-                       struct kafka_subject subject)
+/* A client hears that its group is denied only as an event, while it waits for a coordinator. */
+static bool is_group_denied(rd_kafka_t *client)
 {
-    size_t count = 0;
-    const rd_kafka_group_result_t **groups = rd_kafka_ListConsumerGroupOffsets_result_groups(
-        rd_kafka_event_ListConsumerGroupOffsets_result(question->reply), &count);
+    bool is_denied = false;
 
-    if (count != 1)
-        return kafka_query_fail(query, RD_KAFKA_RESP_ERR__BAD_MSG, subject);
-    const rd_kafka_error_t *error = rd_kafka_group_result_error(groups[0]);
-    const partition_list *found = rd_kafka_group_result_partitions(groups[0]);
+    for (rd_kafka_message_t *event; (event = rd_kafka_consumer_poll(client, 0)) != NULL;) {
+        is_denied = is_denied || event->err == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED;
+        rd_kafka_message_destroy(event);
+    }
+    return is_denied;
+}
 
-    if (error != NULL)
-        return kafka_query_fail(query, rd_kafka_error_code(error), subject);
-    question->commit = (struct kafka_commit){-1, BYTES("")};
-    if (found == NULL || found->cnt == 0)
-        return 0;
-    question->commit.offset = MAX(found->elems[0].offset, -1);
-    if (found->elems[0].metadata != NULL)
-        question->commit.metadata =
-            bytes_at(found->elems[0].metadata, found->elems[0].metadata_size);
-    return kafka_query_check_partitions(query, found, subject);
+/* Asks as a consumer that never subscribes. librdkafka's admin call for this leaks its request
+ * whenever the coordinator cannot be found. */
+static rd_kafka_resp_err_t ask_coordinator(struct kafka_query *query, partition_list *commits)
+{
+    rd_kafka_t *client = kafka_handle_client(query->handle);
+
+    for (int wait_ms = KAFKA_FIRST_WAIT_MS;; wait_ms *= 2) {
+        int left_ms = kafka_query_time_left_ms(query);
+        rd_kafka_resp_err_t code = rd_kafka_committed(client, commits, MIN(wait_ms, left_ms));
+
+        if (is_group_denied(client) && code != RD_KAFKA_RESP_ERR_NO_ERROR)
+            return RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED;
+        if (!kafka_error_is_silence(code) || wait_ms >= left_ms)
+            return code;
+    }
 }
 
 static int read_commit(struct kafka_errand *errand, struct kafka_query *query)
@@ -287,18 +295,15 @@ static int read_commit(struct kafka_errand *errand, struct kafka_query *query)
 
     if (kafka_query_brokers(query) < 0)
         return -1;
-    CLEANUP(release_partition_list) partition_list *list = rd_kafka_topic_partition_list_new(1);
-    rd_kafka_topic_partition_list_add(list, question->topic, question->number);
-    rd_kafka_ListConsumerGroupOffsets_t *wanted =
-        rd_kafka_ListConsumerGroupOffsets_new(question->group, list);
-    struct request request = request_begin(query);
+    question->commits = rd_kafka_topic_partition_list_new(1);
+    const rd_kafka_topic_partition_t *found =
+        rd_kafka_topic_partition_list_add(question->commits, question->topic, question->number);
+    rd_kafka_resp_err_t code = ask_coordinator(query, question->commits);
 
-    rd_kafka_ListConsumerGroupOffsets(request.client, &wanted, 1, request.options, request.replies);
-    rd_kafka_ListConsumerGroupOffsets_destroy(wanted);
-    rd_kafka_resp_err_t code = request_end(&request, query, question);
     if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
         return kafka_query_fail(query, code, subject);
-    return take_commit(question, query, subject);
+    question->commit = (struct kafka_commit){MAX(found->offset, -1), kafka_metadata_of(found)};
+    return kafka_query_check_partitions(query, question->commits, subject);
 }
 
 static void on_commit_read(struct kafka_errand *errand, const struct error *err)

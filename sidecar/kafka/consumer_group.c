@@ -173,9 +173,7 @@ static void start_partition(struct kafka_consumer *consumer,
     if (stale != NULL)
         remove_partition(stale);
     if (topic != NULL)
-        add_partition(consumer, topic, start->partition, start->offset,
-                      start->metadata != NULL ? bytes_at(start->metadata, start->metadata_size)
-                                              : BYTES(""));
+        add_partition(consumer, topic, start->partition, start->offset, kafka_metadata_of(start));
 }
 
 static void search_starts(void *context)

@@ -21,6 +21,7 @@ struct kafka_errands {
     /* The worker's, while there is a `current`. */
     struct kafka_errand *current;
     struct kafka_query query;
+    char *group; /* Of the client, or NULL. */
     bool failed;
 };
 
@@ -31,6 +32,21 @@ static void drop_client(void *context)
     if (errands->query.handle != NULL)
         kafka_handle_free_later(errands->loop, errands->query.handle);
     errands->query.handle = NULL;
+    free(errands->group);
+    errands->group = NULL;
+}
+
+static void make_client(struct kafka_errands *errands)
+{
+    const char *group = errands->current->group;
+    const struct property for_group[] = {{"group.id", group}, {"enable.auto.commit", "false"}, {0}};
+    struct kafka_handle_options options = errands->options;
+
+    if (group != NULL)
+        options.defaults = for_group;
+    errands->query.handle = kafka_handle_new(errands->settings, &options, &errands->query.error);
+    if (group != NULL && errands->query.handle != NULL)
+        errands->group = text_copy(group);
 }
 
 static void work(void *context)
@@ -42,7 +58,7 @@ static void work(void *context)
     if (errands->failed && clock_steady_ms() >= query->deadline_ms)
         return;
     if (query->handle == NULL)
-        query->handle = kafka_handle_new(errands->settings, &errands->options, &query->error);
+        make_client(errands);
     errands->failed = query->handle == NULL || errands->current->work(errands->current, query) < 0;
 }
 
@@ -55,10 +71,10 @@ static void on_worked(void *context)
 
     errands->current->done(errands->current, errands->failed ? &errands->query.error : NULL);
     errands->current = NULL;
-    /* A new client knows nothing stale, and has no backoff to sit out. */
-    if (is_unanswered)
+    /* A new client knows nothing stale, has no backoff to sit out, and reports a denial again. */
+    if (is_unanswered || (errands->failed && errands->group != NULL))
         drop_client(errands);
-    else
+    if (!is_unanswered)
         errands->answered_ms = clock_steady_ms();
     start_next(errands);
 }
@@ -72,6 +88,9 @@ static void start_next(struct kafka_errands *errands)
     timer_stop(errands->idle);
     errands->current = LIST_FIRST(&errands->waiting, struct kafka_errand, link);
     list_remove(&errands->current->link);
+    if (errands->current->group != NULL &&
+        !bytes_equal(bytes_of(errands->current->group), bytes_of(errands->group)))
+        drop_client(errands);
     errands->query.deadline_ms =
         MAX(errands->current->sent_ms, errands->answered_ms) + errands->timeout_ms;
     worker_run_alone(errands->loop, work, on_worked, errands);

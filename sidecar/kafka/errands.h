@@ -7,12 +7,14 @@
 
 struct kafka_errands;
 
-/* The sender fills the two calls, and keeps the struct until `done`. */
+/* The sender fills the first three fields, and keeps the struct until `done`. */
 struct kafka_errand {
     /* On the worker. Returns -1 after filling the query's error. Not called if time is up. */
     int (*work)(struct kafka_errand *errand, struct kafka_query *query);
     /* On the loop, while the client still lives. `err` is NULL on success. */
     void (*done)(struct kafka_errand *errand, const struct error *err);
+    /* Optional. The group that the client must be configured for; it does not join. */
+    const char *group;
 
     struct list link;
     uint64_t sent_ms;

@@ -90,6 +90,10 @@ static bool remember(struct kafka_handle *handle, rd_kafka_resp_err_t code,
 void kafka_handle_report(struct kafka_handle *handle, rd_kafka_resp_err_t code, const char *reason)
 {
     char fatal_reason[300];
+
+    /* With TLS 1.3, a broker refuses a client's certificate only after the handshake. */
+    if (code == RD_KAFKA_RESP_ERR__TRANSPORT && strstr(reason, "SSL alert") != NULL)
+        code = RD_KAFKA_RESP_ERR__SSL;
     rd_kafka_resp_err_t cause = code;
 
     if (code == RD_KAFKA_RESP_ERR__FATAL) {

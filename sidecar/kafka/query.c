@@ -2,15 +2,16 @@
 
 #include "base/clock.h"
 
-enum {
-    FIRST_WAIT_MS = 200
-};
-
 void release_partition_list(partition_list **list)
 {
     if (*list != NULL)
         rd_kafka_topic_partition_list_destroy(*list);
     *list = NULL;
+}
+
+struct bytes kafka_metadata_of(const rd_kafka_topic_partition_t *commit)
+{
+    return commit->metadata != NULL ? bytes_at(commit->metadata, commit->metadata_size) : BYTES("");
 }
 
 int kafka_query_time_left_ms(const struct kafka_query *query)
@@ -49,7 +50,7 @@ static const rd_kafka_metadata_t *ask_metadata(struct kafka_query *query, rd_kaf
     rd_kafka_t *client = kafka_handle_client(query->handle);
     const rd_kafka_metadata_t *metadata = NULL;
 
-    for (int wait_ms = FIRST_WAIT_MS;; wait_ms *= 2) {
+    for (int wait_ms = KAFKA_FIRST_WAIT_MS;; wait_ms *= 2) {
         rd_kafka_resp_err_t code = rd_kafka_metadata(client, 0, topic, &metadata,
                                                      MIN(wait_ms, kafka_query_time_left_ms(query)));
         bool is_shut_out = kafka_handle_is_shut_out(query->handle);

@@ -1,12 +1,21 @@
 /* Questions to Kafka that block, so they belong on a worker. Private to this folder. */
 #pragma once
 
+#include "base/bytes.h"
 #include "sidecar/kafka/handle.h"
+
+/* A wait that must notice a refusal goes in steps, which double from this. */
+enum {
+    KAFKA_FIRST_WAIT_MS = 200
+};
 
 typedef rd_kafka_topic_partition_list_t partition_list;
 
 /* For CLEANUP. Takes NULL too. */
 void release_partition_list(partition_list **list);
+
+/* Never null. */
+struct bytes kafka_metadata_of(const rd_kafka_topic_partition_t *commit);
 
 /* A series of questions with one deadline, on the steady clock. A failure fills `error`: with
  * ERROR_NOT_FOUND for a missing topic, ERROR_REFUSED for a denial, or else ERROR_UNAVAILABLE. */
