@@ -189,9 +189,6 @@ BAD_HEADERS = [
     ("Outrider-Key", "100%"),
     ("Outrider-Key", "%zz"),
     ("Outrider-Headers", "a=%f"),
-    ("Outrider-Headers", "outrider-id=mine"),
-    ("Outrider-Headers", "Outrider-Anything=1"),
-    ("Outrider-Headers", "%6Futrider-id=mine"),
     ("Outrider-Partition", "-1"),
     ("Outrider-Partition", "one"),
     ("Outrider-Partition", "1.5"),
@@ -214,6 +211,14 @@ def test_a_bad_header_is_refused_by_name_and_stores_nothing(topic, sidecar, stor
         with subtests.test(f"{name}: {value}"):
             detail = sidecar.publish(topic, "value", headers={name: value}).problem(400)
             assert name.lower() in detail.lower()
+
+    assert stored(sidecar) == []
+
+
+def test_a_client_cannot_set_outriders_own_headers(topic, sidecar, stored):
+    for written in "outrider-id=mine", "a=1,Outrider-Anything", "%6Futrider-id=mine":
+        detail = sidecar.publish(topic, headers={"Outrider-Headers": written}).problem(400)
+        assert '"outrider-" are reserved' in detail
 
     assert stored(sidecar) == []
 

@@ -106,6 +106,18 @@ def test_a_confirmed_batch_is_in_kafka_when_answered(kafka, topic, make_sidecar,
     assert [record.id for record in kafka.read(topic)] == ids
 
 
+def test_a_confirmed_batch_reports_the_message_that_kafka_refuses(kafka, topic, sidecar):
+    kafka.configure_topic(topic, {"max.message.bytes": 10_000})
+    batch = [{"topic": topic, "key": "k", "text": it} for it in ("a", INCOMPRESSIBLE.hex(), "b")]
+
+    first, refused, last = sidecar.publish_batch(batch, confirm="kafka").expect(200)["messages"]
+
+    records = kafka.read(topic)
+    assert (records[first["offset"]].value, records[last["offset"]].value) == (b"a", b"b")
+    assert refused["state"] == "dead" and "large" in refused["error"]
+    assert [letter["message_id"] for letter in sidecar.wait_for_dead_letters(1)] == [refused["id"]]
+
+
 def test_an_ephemeral_journal_refuses_delays_with_the_reason(topic, make_sidecar, stored):
     sidecar = make_sidecar(journal={"ephemeral": True})
 

@@ -87,8 +87,7 @@ def test_a_repeat_of_a_delayed_message_is_held_once(kafka, topic, sidecar, store
 def test_two_times_for_one_message_are_refused(topic, sidecar):
     both = delayed("1s") | {"Outrider-Deliver-At": "2099-01-01T00:00:00Z"}
 
-    detail = sidecar.publish(topic, "v", headers=both).problem(400)
-    assert "Outrider-Delay" in detail and "Outrider-Deliver-At" in detail
+    assert "not both" in sidecar.publish(topic, "v", headers=both).problem(400)
 
 
 @pytest.mark.long

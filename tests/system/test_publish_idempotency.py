@@ -1,9 +1,12 @@
 """Idempotency-Key makes a retry safe."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import first_appearances, values
+import pytest
+
+from harness import first_appearances, values, wait_until
 
 ONCE = {"Idempotency-Key": "payment-17"}
 
@@ -124,14 +127,24 @@ def test_an_empty_key_is_refused_rather_than_shared(topic, sidecar, stored):
     assert stored(sidecar) == []
 
 
-def test_a_key_is_forgotten_in_time(topic, clock, make_sidecar, stored):
-    clock.set_date(days_ahead=-1)
+def test_a_key_is_forgotten_after_its_window_and_not_before(topic, make_sidecar, stored):
+    sidecar = make_sidecar(publish={"idempotency_window": "1s"})
+    began = time.monotonic()
+    sidecar.publish(topic, "first", "k", ONCE).expect(202)
+
+    wait_until(lambda: sidecar.publish(topic, "second", "k", ONCE).status == 202, "it to forget")
+
+    assert time.monotonic() - began >= 1
+    assert values(stored(sidecar)) == [b"first", b"second"]
+
+
+@pytest.mark.parametrize("days", [-1, 1])
+def test_a_key_outlasts_a_clock_that_jumps(topic, clock, make_sidecar, stored, days):
     sidecar = make_sidecar(env=clock.env)
-    sidecar.publish(topic, "yesterday", "k", ONCE).expect(202)
+    first = sidecar.publish(topic, "v", "k", ONCE).expect(202)
     sidecar.wait_until_drained()
-    sidecar.stop()
-    clock.set_date(days_ahead=0)
+    clock.set_date(days_ahead=days)
+    sidecar.restart()
 
-    sidecar.start().publish(topic, "today", "k", ONCE).expect(202)
-
-    assert values(stored(sidecar)) == [b"yesterday", b"today"]
+    assert sidecar.publish(topic, "v", "k", ONCE).expect(202) == first
+    assert len(stored(sidecar)) == 1

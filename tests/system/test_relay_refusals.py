@@ -152,9 +152,10 @@ def test_a_refused_record_is_kept_until_kafka_has_its_dead_letter(kafka, small_t
     unwritable = {"cleanup.policy": "compact", "max.message.bytes": 70}
     letters_topic = kafka.create_topic(config=unwritable)
     sidecar = make_sidecar(dead_letters={"topic": letters_topic})
-    sidecar.publish(small_topic, TOO_LARGE, "k").expect(202)
+    refused = sidecar.publish(small_topic, TOO_LARGE, "k").expect(202)["id"]
     sidecar.publish(small_topic, "behind it", "k").expect(202)
     assert values(kafka.read(small_topic, 1)) == [b"behind it"]
+    wait_until(lambda: refused in sidecar.get("/v1/status").text, "the status to list it")
 
     sidecar.kill()
     kafka.configure_topic(letters_topic, {"max.message.bytes": 1_000_000})

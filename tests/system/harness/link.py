@@ -92,9 +92,12 @@ class Link:
         hang_up(client)
 
     def _rewrite(self, reply: bytes, kind: int | None) -> bytes:
-        if kind == METADATA and (partition := self._stalled_partition) is not None:
-            led = struct.pack(">hii", 0, partition, NODE_ID)
-            reply = reply.replace(led, struct.pack(">hii", LEADER_NOT_AVAILABLE, partition, -1))
         host, port = self._broker
         theirs = host.encode() + struct.pack(">i", port)
-        return reply.replace(theirs, host.encode() + struct.pack(">i", self._server.port.number))
+        ours = host.encode() + struct.pack(">i", self._server.port.number)
+        if kind == METADATA and (partition := self._stalled_partition) is not None:
+            led = struct.pack(">hii", 0, partition, NODE_ID)
+            leaderless = struct.pack(">hii", LEADER_NOT_AVAILABLE, partition, -1)
+            brokers, address, topics = reply.partition(theirs)
+            reply = brokers + address + topics.replace(led, leaderless)
+        return reply.replace(theirs, ours)
