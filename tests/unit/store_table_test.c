@@ -1,9 +1,11 @@
-/* Tables, schedules and the index. */
+/* Tables, schedules, the stored format and the index. */
 #include <stdio.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/pack.h"
+#include "store/changes.h"
+#include "store/database.h"
 #include "store/files.h"
 #include "store/index.h"
 #include "tests/unit/store_rig.h"
@@ -189,6 +191,50 @@ static void a_record_that_is_already_due_fires_after_later_ones_have(void **stat
     assert_int_equal(quota_used(rig), 0);
 }
 
+/* Spelled out as docs/journal.md has it. These bytes must open in every later release. */
+static void write_format_one(const char *path)
+{
+    const struct table_entry entries[] = {
+        {BYTES("mf"), BYTES("\x09")},
+        {BYTES("mqo"), BYTES("\x05\x01\x00\x40\x02")},
+        {BYTES("msd"), BYTES("\x01\x2c\x01\x07")},
+        {BYTES("mtt"), BYTES("\x03\x00\x1a\x00")},
+        {BYTES("q\x02o\0\0\0\0\0\0\0\x05"), BYTES("\x05\x01\x00\x40\x02\x09\0\0\0\0\0\0\0\x05")},
+        {BYTES("s\002d\0\0\0\0\0\0\0\x07\0\0\0\0\0\0\0\0"), BYTES("\0")},
+        {BYTES("t\x02t\0\0\0\0\0\0\0\x02k"), BYTES("v")},
+    };
+    CLEANUP(buffer_free) struct buffer changes = {0};
+    struct error err;
+    struct database *database = database_open(
+        path, (struct database_options){.memtable_size = MIB, .cache_size = MIB}, &err);
+
+    for (size_t i = 0; i < COUNT_OF(entries); i++)
+        changes_put(&changes, entries[i].key, entries[i].value);
+    assert_int_equal(database_write(database, buffer_bytes(&changes), true, &err), 0);
+    database_close(database);
+}
+
+static void a_journal_of_format_one_opens(void **state)
+{
+    struct rig *rig = *state;
+    CLEANUP(release_memory) char *path = rig_path(rig, "db");
+    struct firing firing = {0};
+
+    rig_close(rig);
+    write_format_one(path);
+    rig_open(rig);
+    struct schedule *schedule = schedule_open(rig->store, "d", on_due, &firing);
+    struct table_options options = {.name = "t", .keep_ms = HOUR_MS};
+
+    assert_int_equal(schedule_next_wall_ms(schedule), 7);
+    assert_int_equal(queue_depth(queue_open(rig->store, BYTES("o"))).oldest_ms, 1);
+    assert_int_equal(queue_next_serial(queue_open(rig->store, BYTES("new"))), 9);
+    assert_int_equal(rig_drain(rig, queue_open(rig->store, BYTES("o"))), 1);
+    assert_get(rig, table_open(rig->store, &options), "k", "k=v");
+    while (firing.count == 0)
+        rig_turn(rig);
+}
+
 static bool append_key(void *context, struct bytes key, struct bytes value)
 {
     buffer_append(context, key);
@@ -265,6 +311,7 @@ int main(void)
         RIG_TEST(a_table_over_its_budget_drops_the_oldest),
         RIG_TEST(records_fire_once_by_due_time_and_then_in_the_order_added),
         RIG_TEST(a_record_that_is_already_due_fires_after_later_ones_have),
+        RIG_TEST(a_journal_of_format_one_opens),
         RIG_TEST(the_index_keeps_its_order_both_ways_until_it_is_cleared),
         RIG_TEST(an_index_that_cannot_be_opened_is_wiped),
     };
