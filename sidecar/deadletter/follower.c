@@ -285,6 +285,14 @@ static void on_anchor_fetched(void *context, const struct error *err)
     end_round(follower, NULL);
 }
 
+/* A round that nobody waits for and that read nothing mostly saves itself the fetch. */
+static bool is_anchor_due(const struct letter_follower *follower)
+{
+    return follower->must_find_anchor &&
+           (!list_is_empty(&follower->answering) || has_read_past_anchor(follower) ||
+            clock_steady_ms() >= follower->anchor_trusted_until_ms);
+}
+
 static void on_caught_up(void *context, const struct error *err)
 {
     struct letter_follower *follower = context;
@@ -292,8 +300,7 @@ static void on_caught_up(void *context, const struct error *err)
 
     if (!round_goes_on(follower, err))
         return;
-    if (!follower->must_find_anchor || (!has_read_past_anchor(follower) &&
-                                        clock_steady_ms() < follower->anchor_trusted_until_ms)) {
+    if (!is_anchor_due(follower)) {
         end_round(follower, NULL);
         return;
     }

@@ -338,7 +338,8 @@ static void get_summary(struct fields *fields, struct bytes value, struct letter
     summary->error = get_text(fields, FIELD_ERROR, LETTER_ERROR_MAX);
     letter_summarize_message(summary, &message);
     summary->size += fields->original_headers_size;
-    if (has(fields, FIELD_PARTS))
+    /* Either will do, so that losing one cannot turn a split letter into an empty message. */
+    if (has(fields, FIELD_PARTS) || has(fields, FIELD_CHECKSUM))
         get_split_fields(fields, summary);
 }
 

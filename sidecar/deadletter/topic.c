@@ -148,6 +148,7 @@ struct letter_topic *letter_topic_new(uv_loop_t *loop, const struct kafka_settin
     *topic = (struct letter_topic){
         .name = name,
         .allow_expiry = allow_expiry,
+        .warned = kafka->in_memory, /* Where nothing lasts anyway. */
         .on_fit = on_fit,
         .context = context,
         .admin = kafka_admin_new(loop, kafka, ADMIN_TIMEOUT_MS),
