@@ -12,7 +12,7 @@ from harness.sidecar import merged
 
 BROKERS = "OUTRIDER_TEST_BROKERS"
 SIDECARS = pytest.StashKey[list[Sidecar]]()
-LOG_LINES_SHOWN = 150
+LOG_LINES_SHOWN = 60
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -63,7 +63,7 @@ def app_name():
 def kafka(_shared_kafka, app_name):
     """Clients of the shared broker, which a test must not disturb."""
     yield _shared_kafka
-    _shared_kafka.delete_topics(f"{app_name}.dead-letters", *set(_shared_kafka.created_topics))
+    _shared_kafka.delete_topics(f"{app_name}.dead-letters", *_shared_kafka.created_topics)
     _shared_kafka.created_topics.clear()
 
 

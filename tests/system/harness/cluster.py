@@ -1,7 +1,7 @@
 """What a test does to Kafka behind the sidecar's back.
 
-Records are read with kafka-python, which shares no code with the sidecar's librdkafka.
-confluent-kafka writes and administers: it is fast, and can send every kind of null.
+Records and commits are read with kafka-python, which shares no code with the sidecar's
+librdkafka. confluent-kafka writes and administers: it is fast, and sends every kind of null.
 """
 
 import contextlib
@@ -74,6 +74,11 @@ class Kafka:
     def admin(self) -> Any:
         return admin.AdminClient(self._common)
 
+    @cached_property
+    def _commit_reader(self) -> Any:
+        """confluent-kafka reads past a commit's metadata, and crashes without a coordinator."""
+        return kafka.KafkaAdminClient(bootstrap_servers=self.address, reconnect_backoff_max_ms=200)
+
     def producer(self, properties: Mapping[str, object] | None = None) -> Any:
         """A new confluent-kafka producer that keeps order and partitions as Java's does."""
         defaults = {
@@ -102,7 +107,7 @@ class Kafka:
 
     def delete_topics(self, *names: str) -> None:
         """Deletes those of the topics that exist."""
-        for deletion in self.admin.delete_topics(list(names)).values():
+        for deletion in self.admin.delete_topics(list(set(names))).values():
             with contextlib.suppress(confluent_kafka.KafkaException):
                 deletion.result()
 
@@ -201,12 +206,11 @@ class Kafka:
 
     def committed(self, group: str, topic: str) -> dict[int, Commit]:
         """The group's commits by partition; those without one are left out."""
-        request = confluent_kafka.ConsumerGroupTopicPartitions(group)
-        answer = self.admin.list_consumer_group_offsets([request])[group].result()
+        commits = self._commit_reader.list_group_offsets(group)[group]
         return {
-            commit.partition: Commit(commit.offset, commit.metadata or "")
-            for commit in answer.topic_partitions
-            if commit.topic == topic and commit.offset >= 0
+            where.partition: Commit(commit.offset, commit.metadata or "")
+            for where, commit in commits.items()
+            if where.topic == topic and commit.offset >= 0
         }
 
     def commit(self, group: str, topic: str, commits: Mapping[int, Commit]) -> None:
@@ -239,7 +243,7 @@ class Kafka:
         """Returns once the broker coordinates groups, which is the last thing it learns to do."""
 
         def coordinates() -> bool:
-            with contextlib.suppress(confluent_kafka.KafkaException):
+            with contextlib.suppress(kafka.errors.KafkaError):
                 self.committed("readiness", "")
                 return True
             return False
