@@ -6,6 +6,7 @@ import random
 import threading
 
 import pytest
+
 from dead_letter_support import (
     COMPACTED,
     PATH,

@@ -3,6 +3,7 @@
 import time
 
 import pytest
+
 from dead_letter_support import (
     COMPACTED,
     PATH,

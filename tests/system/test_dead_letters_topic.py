@@ -4,6 +4,7 @@ import shutil
 import time
 
 import pytest
+
 from dead_letter_support import (
     COMPACTED,
     PATH,

@@ -198,7 +198,21 @@ static void a_failed_replay_changes_only_the_head(void **state)
     letter_free(after);
 }
 
-static void damage_is_noticed_and_never_crashes(void **state)
+/* A copy of `headers` in which byte `at` of all names and values together is wrong. */
+static void garble(struct buffer *out, struct bytes headers, size_t at)
+{
+    for (struct header header; headers_next(&headers, &header);) {
+        const struct bytes fields[] = {header.name, header.value};
+
+        for (size_t i = 0; i < COUNT_OF(fields); at -= fields[i++].size) {
+            pack_bytes(out, fields[i]);
+            if (at < fields[i].size)
+                out->data[out->size - 1 - at] ^= 0x41;
+        }
+    }
+}
+
+static void damage_never_passes_for_another_value(void **state)
 {
     static const char VALUE[3000];
     struct letter *letter = letter_of((struct message){.value = bytes_at(VALUE, sizeof(VALUE))});
@@ -207,17 +221,20 @@ static void damage_is_noticed_and_never_crashes(void **state)
     struct error err;
 
     assert_true(letter_encode(letter, 2048, &encoding));
-    struct message head = head_of(letter, &encoding);
+    const struct message head = head_of(letter, &encoding);
 
-    for (size_t i = 0; i < encoding.head_headers.size; i++) {
-        encoding.head_headers.data[i] ^= 0x41;
-        struct letter *decoded = letter_decode(&head, buffer_bytes(&encoding.content), &err);
+    for (size_t at = 0; at < head.headers.size; at++) {
+        CLEANUP(buffer_free) struct buffer headers = {0};
+        struct message damaged = head;
+
+        garble(&headers, head.headers, at);
+        damaged.headers = buffer_bytes(&headers);
+        struct letter *decoded = letter_decode(&damaged, buffer_bytes(&encoding.content), &err);
 
         refused += decoded == NULL;
         if (decoded != NULL)
             assert_bytes_equal(decoded->message.value, letter->message.value);
         letter_free(decoded);
-        encoding.head_headers.data[i] ^= 0x41;
     }
     assert_true(refused > 0);
     encoding.content.data[100] ^= 1;
@@ -247,7 +264,7 @@ int main(void)
         cmocka_unit_test(the_id_follows_from_what_failed_and_from_nothing_else),
         cmocka_unit_test(a_reused_message_id_with_other_content_is_another_letter),
         cmocka_unit_test(a_failed_replay_changes_only_the_head),
-        cmocka_unit_test(damage_is_noticed_and_never_crashes),
+        cmocka_unit_test(damage_never_passes_for_another_value),
         cmocka_unit_test(only_exact_keys_are_a_letter_s),
     };
 
