@@ -1,6 +1,6 @@
 """The main job: from a publisher to a service that fails at times, through crashes."""
 
-import json
+import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -27,23 +27,24 @@ def answer(call):
     return Reply(500, f"cannot handle {number}") if failing else 200
 
 
+def publish_until_accepted(sidecar, topic, numbers):
+    messages = [{"topic": topic, "key": f"key-{n % KEYS}", "value": n} for n in numbers]
+    once = {"Idempotency-Key": str(numbers[0])}
+
+    def accepted():
+        with contextlib.suppress(OSError):
+            return sidecar.post("/v1/messages", headers=once, json={"messages": messages})
+
+    wait_until(accepted, "the publishing sidecar").expect(202)
+
+
 def publish_share(sidecar, topic, share):
-    """Publishes all messages of a share of the keys. It retries as a careful client would."""
+    """Publishes all messages of a share of the keys. The first share kills the sidecar midway."""
     numbers = range(share, MESSAGES, PUBLISHERS)
     for start in range(0, len(numbers), BATCH):
-        batch = numbers[start : start + BATCH]
-        messages = [{"topic": topic, "key": f"key-{n % KEYS}", "value": n} for n in batch]
-        body = json.dumps({"messages": messages})
-
-        def accepted(body=body, first=batch[0]):
-            try:
-                return sidecar.post("/v1/messages", body, {"Idempotency-Key": str(first)}).expect(
-                    202
-                )
-            except OSError:
-                return None
-
-        wait_until(accepted, "the publishing sidecar")
+        publish_until_accepted(sidecar, topic, numbers[start : start + BATCH])
+        if share == 0 and start == len(numbers) // 5:
+            sidecar.crash_and_restart()
 
 
 @pytest.mark.long
@@ -57,16 +58,14 @@ def test_every_message_ends_acked_or_dead_through_a_kill_of_each_sidecar(kafka, 
 
     with ThreadPoolExecutor(PUBLISHERS) as pool:
         shares = [pool.submit(publish_share, publishing, topic, n) for n in range(PUBLISHERS)]
-        wait_until(lambda: kafka.count(topic) >= MESSAGES // 5, "a fifth to be published")
-        assert not all(share.done() for share in shares), "the kill would come too late"
-        publishing.crash_and_restart()
+        app.wait_for_calls(MESSAGES // 2, timeout=150)
+        consuming.crash_and_restart()
     for share in shares:
         share.result()
-    app.wait_for_calls(MESSAGES // 2, timeout=150)
-    consuming.crash_and_restart()
     publishing.wait_until_drained()
     wait_until(lambda: kafka.lag(f"{consuming.app}.orders", topic) == 0, "the end", timeout=200)
 
+    assert publishing.log.count("listening on") == 2, "it was never killed"
     doomed = {number for number in range(MESSAGES) if always_fails(number)}
     acked = list(dict.fromkeys(int(call.body) for call in app.acked))
     assert set(acked) == set(range(MESSAGES)) - doomed
