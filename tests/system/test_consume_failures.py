@@ -2,7 +2,9 @@
 
 import random
 import threading
+import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -109,6 +111,24 @@ def test_a_message_that_crashes_the_application_dies_alone(kafka, topic, app, ma
     assert len(sidecar.dead_letters()) == 1
     last = [call for call in app.calls if call.body == b"3"][-1]
     assert all(c.ended <= last.started or c.started >= last.ended for c in app.calls if c != last)
+
+
+def test_a_message_that_takes_the_application_down_dies_alone(kafka, topic, app, make_sidecar):
+    def answer(call):
+        if call.body == b"50":
+            app.stop()
+            restart.submit(lambda: (time.sleep(0.1), app.start()))
+            return RESET
+        return 200
+
+    app.answer = answer
+    kafka.produce(topic, numbered(300))
+    with ThreadPoolExecutor(1) as restart:
+        retry = {**QUICK, "attempts": 3}
+        sidecar = make_sidecar(subscriptions=subscription(topic, app, retry=retry))
+        wait_for_commit(kafka, sidecar, topic)
+    assert set(numbers(app.acked)) == set(range(300)) - {50}
+    assert len(sidecar.dead_letters()) == 1
 
 
 def test_an_application_that_hangs_opens_the_breaker(kafka, topic, app, make_sidecar):

@@ -213,6 +213,19 @@ def test_a_stop_lets_calls_finish_and_a_cut_call_spends_no_attempt(kafka, topic,
     assert [(call.body, call.attempt) for call in app.calls[2:]] == [(b"hangs", 1)]
 
 
+def test_a_stop_cuts_a_replay_short_and_keeps_its_letter(kafka, topic, app, make_sidecar):
+    app.answer = lambda call: HANG if call.header("Outrider-Replay") else 500
+    kafka.produce(topic, ["bad"])
+    settings = subscription(topic, app, retry={"attempts": 1})
+    sidecar = make_sidecar(subscriptions=settings, shutdown={"timeout": "3s"})
+    (letter,) = sidecar.wait_for_dead_letters(1)
+
+    sidecar.post(f"/v1/dead-letters/{letter['id']}/replay").expect(202)
+    app.wait_for_calls(2)
+    sidecar.restart()
+    assert sidecar.wait_for_dead_letters(1)[0]["attempts"] == 1
+
+
 @pytest.mark.parametrize(
     ("second", "words"),
     [
