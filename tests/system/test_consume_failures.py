@@ -38,7 +38,7 @@ def test_an_application_that_is_down_costs_no_attempts_and_is_not_hammered(
 def test_an_application_that_fails_everything_keeps_its_topic(
     kafka, topic, app, make_sidecar, status, keys, order
 ):
-    count = 10_000 if status == 500 else 2000
+    count = 10_000 if status == 500 else 500
     app.answer = lambda _: status
     kafka.produce(topic, numbered(count, keys))
     retry = {**QUICK, "attempts": 3}

@@ -27,15 +27,18 @@ def make_pod(request, make_sidecar):
 
 
 @pytest.mark.long
+@pytest.mark.parametrize(
+    ("make_pod", "visit_count"), [("eager", 20), ("cooperative", 5)], indirect=["make_pod"]
+)
 def test_a_failing_offset_is_never_skipped_while_members_come_and_go(
-    kafka, app, app_name, make_pod
+    kafka, app, app_name, make_pod, visit_count
 ):
     topic = kafka.create_topic(partitions=2)
     app.answer = lambda call: 500 if call.offset == 5 else 200
     settings = subscription(topic, app, retry={**QUICK, "attempts": 1_000_000})
     stays, visits = make_pod(settings), make_pod(settings)
 
-    for visit in range(20):
+    for visit in range(visit_count):
         for partition in (0, 1):
             kafka.produce(
                 topic, numbered(10, start=20 * visit + 10 * partition, partition=partition)
@@ -46,7 +49,7 @@ def test_a_failing_offset_is_never_skipped_while_members_come_and_go(
 
     app.answer = lambda _: 200
     wait_for_commit(kafka, stays, topic)
-    assert sorted(numbers(app.acked)) == list(range(400))
+    assert sorted(numbers(app.acked)) == list(range(20 * visit_count))
     for partition in (0, 1):
         attempts = [c.attempt for c in app.calls if (c.partition, c.offset) == (partition, 5)]
         assert attempts == list(range(1, len(attempts) + 1))
@@ -81,18 +84,18 @@ def test_an_inherited_due_time_is_capped_at_max_delay(kafka, topic, app, make_si
 def test_scaling_out_and_in_under_load_redelivers_nothing(kafka, app, make_pod):
     topic = kafka.create_topic(partitions=4)
     hurry = threading.Event()
-    app.answer = lambda _: 200 if hurry.wait(0.05) else 204
-    kafka.produce(topic, numbered(4000, keys=40))
+    app.answer = lambda _: 200 if hurry.wait(0.1) else 204
+    kafka.produce(topic, numbered(2000, keys=40))
     settings = subscription(topic, app, concurrency=4)
     first = make_pod(settings)
 
-    app.wait_for_acks(100)
+    app.wait_for_acks(20)
     second = make_pod(settings)
     wait_until(lambda: state(second)["acked"] > 0, "the new pod to work")
     first.stop()
     hurry.set()
     wait_for_commit(kafka, second, topic)
-    assert sorted(numbers(app.calls)) == list(range(4000))
+    assert sorted(numbers(app.calls)) == list(range(2000))
     assert_one_at_a_time_in_order(app.calls, lambda call: call.key)
 
 

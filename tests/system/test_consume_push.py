@@ -192,20 +192,15 @@ def test_only_true_repeats_are_dropped(kafka, topic, app, make_sidecar):
 
 
 def test_a_stop_lets_calls_finish_and_a_cut_call_spends_no_attempt(kafka, topic, app, make_sidecar):
-    def answer(call):
-        if call.body == b"slow":
-            wait_for(sidecar, state="quiescing")
-            return 200
-        return HANG
-
-    app.answer = answer
+    stopping = threading.Event()
+    app.answer = lambda call: 200 if call.body == b"slow" and stopping.wait(60) else HANG
     kafka.produce(topic, ["hangs", "slow"])
-    sidecar = make_sidecar(
-        start=False, subscriptions=subscription(topic, app), shutdown={"timeout": "5s"}
-    )
-    sidecar.start()
+    sidecar = make_sidecar(subscriptions=subscription(topic, app), shutdown={"timeout": "5s"})
     app.wait_for_calls(2)
-    sidecar.stop()
+    sidecar.terminate()
+    wait_for(sidecar, state="quiescing")
+    stopping.set()
+    assert sidecar.wait() == 0
 
     app.answer = lambda _: 200
     sidecar.start()
