@@ -1,6 +1,8 @@
-"""TLS, logins and ACLs, against one broker that denies whatever is not allowed."""
+"""TLS, logins and ACLs, against one broker that denies whatever is not allowed.
 
-import contextlib
+It is strict about commit metadata too, which spares the suite another broker.
+"""
+
 import json
 import re
 import subprocess
@@ -8,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from confluent_kafka import Consumer, KafkaException, TopicPartition, admin
+from confluent_kafka import admin
 
-from harness import Broker, Kafka, Record, outrider, unique, wait_until
+from harness import Broker, Commit, Kafka, Record, outrider, unique, wait_until
 
 pytestmark = pytest.mark.xdist_group("security")
 
@@ -91,18 +93,6 @@ class User:
             wait_until(lambda wanted=wanted: client.describe_acls(wanted).result(), "the ACL")
 
 
-def wait_for_a_coordinator(broker):
-    consumer = Consumer({"bootstrap.servers": broker.address, "group.id": "readiness"})
-
-    def coordinates():
-        with contextlib.suppress(KafkaException):
-            return consumer.committed([TopicPartition("readiness", 0)], timeout=1)
-        return False
-
-    with contextlib.closing(consumer):
-        wait_until(coordinates, "Kafka to coordinate groups", timeout=180)
-
-
 @pytest.fixture(scope="module")
 def secured(tmp_path_factory):
     files = tmp_path_factory.mktemp("certificates")
@@ -118,6 +108,7 @@ def secured(tmp_path_factory):
         "ssl.truststore.type": "PEM",
         "ssl.truststore.location": files / "client.pem",
         "listener.name.mutual.ssl.client.auth": "required",
+        "offset.metadata.max.bytes": 2,
         "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256",
         "listener.name.login.plain.sasl.jaas.config": (
             f"{modules}.plain.PlainLoginModule required {users};"
@@ -133,7 +124,7 @@ def secured(tmp_path_factory):
         format_options=["--add-scram", f"SCRAM-SHA-256=[name=root,password={PASSWORD}]"],
     ) as broker:
         clients = Kafka(broker.address)
-        wait_for_a_coordinator(broker)
+        clients.wait_until_ready()
         yield Secured(broker, files, clients, list(LIMITED_USERS))
 
 
@@ -354,3 +345,13 @@ def test_the_offset_holds_while_the_dead_letter_topic_is_denied(
     user.allow(*dead_letter_acls(app_name))
     wait_until(lambda: kafka.lag(group, topic) == 0, "the offset to move on")
     assert [letter["key"] for letter in sidecar.wait_for_dead_letters(1)] == ["b"]
+
+
+def test_offsets_are_committed_where_the_broker_refuses_their_metadata(
+    kafka, topic, app, make_sidecar
+):
+    app.answer = lambda call: 500 if call.body == b"bad" else 200
+    kafka.produce(topic, [Record("good", "a"), Record("bad", "b"), Record("good", "c")])
+    sidecar = make_sidecar(subscriptions=subscription(app, topic, retry={"delay": "5m"}))
+    sidecar.wait_for_log("Set offset.metadata.max.bytes")
+    wait_until(lambda: kafka.committed(f"{sidecar.app}.s", topic) == {0: Commit(1)}, "the commit")
