@@ -1,3 +1,5 @@
+add_subdirectory(bench)
+
 pkg_check_modules(cmocka IMPORTED_TARGET cmocka)
 if(NOT cmocka_FOUND)
   return()
