@@ -1,6 +1,7 @@
 """Workloads that end at the application, or in the dead letters."""
 
 import time
+from urllib.parse import quote
 
 from harness import Sidecar, unique
 
@@ -69,7 +70,7 @@ def post_directly(turn: Turn) -> Sample:
 
 
 def pull(start: StartPullSource, turn: Turn) -> Sample:
-    """One client pulls and acks a backlog. The clock runs from the first message to the last ack."""
+    """One client pulls and acks a backlog. The clock runs from first message to last ack."""
     source = start(turn, filled_topics(turn).names)
     meter = Meter(source.process)
     report = source.pull(turn, _time_limit(turn))
@@ -126,7 +127,7 @@ def page_dead_letters(turn: Turn) -> Sample:
     first = f"/v1/dead-letters?limit={PAGE}"
     page = sidecar.get(first).expect(200)
     check_count("letters on a page", len(page["dead_letters"]), PAGE)
-    by_key = f"{first}&key={page['dead_letters'][0]['key']}"
+    by_key = f"{first}&key={quote(page['dead_letters'][0]['key'])}"
     return measure_gets(turn, sidecar, [first, f"{first}&cursor={page['next']}", by_key])
 
 

@@ -1,4 +1,4 @@
-"""What a workload needs of a contestant, and how Outrider and the no-journal baseline provide it."""
+"""What a workload needs of a contestant, and how Outrider and the no-journal baseline give it."""
 
 import contextlib
 import os
@@ -69,7 +69,7 @@ class Server(Process):
         # Tracing and proxy variables would send a peer to other hosts.
         inherited = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
         self._spawn(arguments, {**inherited, **(env or {})})
-        self._scope.callback(lambda: self.running and self.kill())
+        self._scope.callback(self._close)
         client = Client(f"127.0.0.1:{self.port}")
 
         def serves() -> bool:
@@ -80,6 +80,10 @@ class Server(Process):
 
         wait_until(serves, f"{arguments[0]} to serve")
         client.disconnect()
+
+    def _close(self) -> None:
+        if self.running:
+            self.kill()
 
 
 def port_of(client: Client) -> int:

@@ -39,7 +39,8 @@ def publish(start: StartGateway, turn: Turn) -> Sample:
 
 
 def producer_arguments(turn: Turn, topics: Topics) -> dict[str, object]:
-    records = stencil(turn, (f"{KEY} {value}" for value in values(turn.shape)))
+    """The keys are JSON strings, since Strimzi would refuse to hand out others."""
+    records = stencil(turn, (f'"{KEY}" {value}' for value in values(turn.shape)))
     return {"brokers": turn.kafka.address, "topics": ",".join(topics.names), **records}
 
 

@@ -62,6 +62,7 @@ def alone(workload: Workload) -> Mapping[str, Workload]:
 PUBLISH = among(PUBLISHERS)
 PUSH = among(PUSHERS)
 PULL = among(PULLERS)
+QUICK_RETRY = {"retry": {"delay": "100ms"}}
 IDEMPOTENT = {"Idempotency-Key": f"bench-{UNIQUE}"}
 CLOUD_EVENT = {
     "ce-specversion": "1.0",
@@ -136,9 +137,9 @@ SCENARIOS = [
     Scenario("order-partition-80-partitions", "order: partition, 80 partitions",
              PUSH, Shape(partitions=80, subscription={"order": "partition"})),
     Scenario("retry", "1 in 20 fails once, and waits 100 ms", PUSH,
-             Shape(size=100, keys=10**6, fail_one_in=20, subscription={"retry": {"delay": "100ms"}})),
+             Shape(size=100, keys=10**6, fail_one_in=20, subscription=QUICK_RETRY)),
     Scenario("retry-half", "every other one fails once, and waits 100 ms", PUSH,
-             Shape(size=100, keys=10**6, fail_one_in=2, subscription={"retry": {"delay": "100ms"}})),
+             Shape(size=100, keys=10**6, fail_one_in=2, subscription=QUICK_RETRY)),
     Scenario("pull", "1 KiB, 500 at a time", PULLERS, Shape(batch=500, supply=200_000), seconds=2),
     Scenario("pull-10", "1 KiB, 10 at a time", PULL, Shape(batch=10)),
     Scenario("pull-100KiB", "100 KiB, 50 at a time",

@@ -75,7 +75,9 @@ class Topics:
 
     def _are_led(self) -> bool:
         with contextlib.suppress(KafkaException):
-            return self.count() == 0
+            # This also makes the client forget that it once found a topic missing.
+            if all(self._kafka.partitions(name) for name in self.names):
+                return self.count() == 0
         return False
 
 
