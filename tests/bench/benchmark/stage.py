@@ -45,9 +45,9 @@ class Shape:
 
 
 class Topics:
-    """New topics, which `close` deletes."""
+    """New topics, which are deleted when `scope` ends."""
 
-    def __init__(self, kafka: Kafka, shape: Shape) -> None:
+    def __init__(self, kafka: Kafka, shape: Shape, scope: contextlib.ExitStack) -> None:
         self._kafka = kafka
         self.names = [unique("bench") for _ in range(shape.topics)]
         self._ends = {
@@ -55,6 +55,7 @@ class Topics:
             for name in self.names
             for partition in range(shape.partitions)
         }
+        scope.callback(kafka.delete_topics, *self.names)
         new = [admin.NewTopic(name, shape.partitions) for name in self.names]
         for creation in kafka.admin.create_topics(new).values():
             creation.result()
@@ -69,9 +70,6 @@ class Topics:
         moment = poll(lambda: self.count() >= count, f"{count} records in Kafka")
         check_count("records in Kafka", self.count(), count)
         return moment
-
-    def close(self) -> None:
-        self._kafka.delete_topics(*self.names)
 
     def _are_led(self) -> bool:
         with contextlib.suppress(KafkaException):
@@ -127,9 +125,7 @@ class Turn:
         return min(seconds, self.seconds) if self.smoke else seconds
 
     def new_topics(self, scope: Scope | None = None) -> Topics:
-        topics = Topics(self.kafka, self.shape)
-        (scope or self.scope).callback(topics.close)
-        return topics
+        return Topics(self.kafka, self.shape, scope or self.scope)
 
 
 Workload = Callable[[Turn], Sample]
