@@ -1,6 +1,7 @@
 """confirm=kafka, and the ephemeral journal that implies it."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -133,3 +134,18 @@ def test_under_kubernetes_a_journal_is_ephemeral_unless_declared_lasting(topic, 
 
     make_sidecar(env=in_a_pod).publish(topic).expect(200)
     make_sidecar(env=in_a_pod, journal={"ephemeral": False}).publish(topic).expect(202)
+
+
+def test_a_request_that_waits_through_a_shutdown_is_answered(kafka, make_sidecar):
+    topic = unique("later")
+    sidecar = make_sidecar(shutdown={"timeout": "1s"})
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(sidecar.publish, topic, "v", confirm="kafka", wait="5m")
+        wait_until(lambda: sidecar.metric("outrider_journal_messages") == 1, "the message")
+        sidecar.terminate()
+        sidecar.wait()
+
+    assert waiting.result().problem(504), "a 503 would say that nothing was stored"
+    kafka.create_topic(topic)
+    sidecar.start()
+    assert kafka.read(topic, 1)[0].id == waiting.result().json()["id"]

@@ -2,8 +2,11 @@
 
 import base64
 import random
+from concurrent.futures import ThreadPoolExecutor
 
-from harness import SANITIZED, values
+import pytest
+
+from harness import SANITIZED, unique, values, wait_until
 
 MIB = 1 << 20
 
@@ -103,3 +106,29 @@ def test_each_limit_is_a_setting(topic, make_sidecar, stored):
     assert "limits.json_depth" in sidecar.post("/v1/messages", nested(topic, 11)).problem(413)
     sidecar.publish_batch([small] * 3).expect(202)
     assert len(stored(sidecar)) == 3
+
+
+@pytest.mark.skipif(SANITIZED, reason="measures memory")
+def test_many_large_requests_at_once_do_not_multiply_memory(kafka, topic, sidecar):
+    clients = 16
+    body = f'{{"topic": "{topic}", "text": "{"x" * 100_000}"}}\n'.encode() * 100
+
+    def publish(_):
+        wait_until(lambda: sidecar.post("/v1/messages", body).status == 202, "room for a request")
+
+    with ThreadPoolExecutor(clients) as pool:
+        list(pool.map(publish, range(clients)))
+    sidecar.wait_until_drained()
+
+    assert kafka.count(topic) == clients * 100
+    assert sidecar.peak_rss_mib() < clients * len(body) / MIB
+
+
+def test_a_topic_past_the_limit_is_refused_while_known_ones_flow(topic, make_sidecar):
+    sidecar = make_sidecar(publish={"max_topics": 2})
+    sidecar.publish(topic, "first").expect(202)
+    sidecar.publish(unique("missing")).expect(202)
+
+    assert "publish.max_topics" in sidecar.publish(unique("third")).problem(503)
+    sidecar.publish(topic, "second", confirm="kafka").expect(200)
+    sidecar.kill()

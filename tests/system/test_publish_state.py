@@ -111,3 +111,16 @@ def test_an_application_sees_its_own_dead_letter(topic, app, make_sidecar):
 
     wait_for_consumer(sidecar, bad, f"{sidecar.app}.s", "dead")
     wait_for_consumer(sidecar, good, f"{sidecar.app}.s", "done")
+
+
+def test_old_outcomes_give_way_to_new_ones(topic, make_sidecar):
+    sidecar = make_sidecar(publish={"tracking_size": "64KiB"})
+    oldest = sidecar.publish(topic, confirm="kafka").expect(200)["id"]
+
+    def forgotten_after_more():
+        sidecar.publish_batch([{"topic": topic, "text": ""}] * 5000, confirm="kafka").expect(200)
+        return sidecar.get(f"/v1/messages/{oldest}").status == 404
+
+    wait_until(forgotten_after_more, "the oldest to be forgotten")
+    newest = sidecar.publish(topic, confirm="kafka").expect(200)
+    assert sidecar.wait_for_state(newest["id"], "published")["offset"] == newest["offset"]

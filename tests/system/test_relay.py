@@ -219,3 +219,18 @@ def test_a_clock_that_jumps_a_day_neither_stalls_nor_ends_a_retry(
     sidecar.publish(topic, "v").expect(202)
 
     assert app.wait_for_acks(1)[0].attempt == 3
+
+
+def test_added_partitions_come_into_use(kafka, topic, clock, make_sidecar):
+    sidecar = make_sidecar(env=clock.env)
+    assert sidecar.publish(topic, "v", "TT0124", confirm="kafka").expect(200)["partition"] == 0
+
+    kafka.grow_topic(topic, 15)
+    clock.expire_timeouts(sidecar)
+
+    wait_until(
+        lambda: (
+            sidecar.publish(topic, "v", "TT0124", confirm="kafka").json().get("partition") == 10
+        ),
+        "the key to move as it would with the Java client",
+    )

@@ -1,6 +1,7 @@
 """Topics that Kafka does not have, and records that it will not take."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -164,3 +165,36 @@ def test_a_refused_record_is_kept_until_kafka_has_its_dead_letter(kafka, small_t
     kafka.read(letters_topic, 1)
     (letter,) = sidecar.wait_for_dead_letters(1)
     assert value_of(sidecar, letter) == TOO_LARGE
+
+
+def test_abandon_answers_a_request_that_waits_for_kafka(sidecar):
+    missing = unique("missing")
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(sidecar.publish, missing, "v", confirm="kafka", wait="5m")
+        wait_until(lambda: sidecar.metric("outrider_journal_messages") == 1, "the message")
+
+        sidecar.post(f"/v1/topics/{missing}/abandon").expect(202)
+
+        assert "abandon" in waiting.result().problem(422)
+    sidecar.wait_until_drained()
+
+
+def test_abandon_without_a_backlog_changes_nothing(topic, sidecar, stored):
+    assert sidecar.post(f"/v1/topics/{topic}/abandon").expect(202)["messages"] == 0
+    assert "topic" in sidecar.post("/v1/topics/no%20such/abandon").problem(400)
+
+    sidecar.publish(topic, "afterwards").expect(202)
+    assert values(stored(sidecar)) == [b"afterwards"]
+
+
+def test_a_kill_during_abandon_loses_nothing(kafka, sidecar):
+    missing = unique("missing")
+    ids = sidecar.publish_batch({"topic": missing, "value": n} for n in range(3000)).expect(202)
+    sidecar.post(f"/v1/topics/{missing}/abandon").expect(202)
+    sidecar.crash_and_restart()
+
+    kafka.create_topic(missing)
+    sidecar.wait_until_drained()
+
+    dead = {letter["message_id"] for letter in sidecar.dead_letters(limit=1000)}
+    assert dead | {record.id for record in kafka.read(missing)} == set(ids["ids"])
