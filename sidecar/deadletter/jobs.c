@@ -230,10 +230,12 @@ static void job_step(void *context)
 
     if (job->state != JOB_RUNNING)
         return;
-    while (job->due_us <= now_us && has_room(job) && !list_is_empty(&job->queued)) {
+    LIST_EACH (link, &job->queued) {
+        if (job->due_us > now_us || !has_room(job))
+            break;
         if (job->order.rate > 0)
             job->due_us = MAX(job->due_us, now_us - BURST_US) + (uint64_t)(1e6 / job->order.rate);
-        begin_item(job, LIST_FIRST(&job->queued, struct item, link));
+        begin_item(job, CONTAINER_OF(link, struct item, link));
     }
     bool is_dry = list_is_empty(&job->queued);
     uint64_t counted = job->done + job->failed + job->skipped;

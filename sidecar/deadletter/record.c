@@ -108,7 +108,8 @@ static void put_common_fields(struct buffer *headers, const struct letter *lette
     put(headers, FIELD_APP, summary->position.app);
     put(headers, FIELD_SOURCE, bytes_of(letter_source_name(summary->source)));
     put(headers, FIELD_SUBSCRIPTION, summary->position.subscription);
-    put(headers, FIELD_TOPIC, summary->position.topic);
+    /* A name that is too long may be the very fault, and must not make the record unreadable. */
+    put(headers, FIELD_TOPIC, bytes_first(summary->position.topic, TOPIC_SIZE_MAX));
     put_optional(headers, FIELD_PARTITION, summary->position.partition);
     put_optional(headers, FIELD_OFFSET, summary->position.offset);
     put_optional(headers, FIELD_TIMESTAMP, letter->message.timestamp_ms);
