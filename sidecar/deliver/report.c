@@ -143,7 +143,10 @@ static struct figures measure(const struct subscription *subscription)
         [DEAD_LETTERED] = (double)subscription->parking.confirmed,
         [REPEATS_DROPPED] = (double)engine->repeats_dropped,
         [BREAKER_OPENINGS] = engine->breaker.enabled ? (double)engine->breaker.openings : 0,
-        [BREAKER_OPEN] = breaker_shields(&engine->breaker),
+        /* A pod that has lost all its messages has nothing to probe with, and no cause for alarm.
+         */
+        [BREAKER_OPEN] =
+            breaker_shields(&engine->breaker) && engine->size + engine->replays.size > 0,
         [PAUSED] = subscription->paused,
     }};
 }
