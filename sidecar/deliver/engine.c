@@ -1,7 +1,6 @@
 #include "sidecar/deliver/engine.h"
 
 #include "base/random.h"
-#include "sidecar/deliver/repeats.h"
 #include "sidecar/deliver/retry.h"
 
 enum {
@@ -149,7 +148,7 @@ void engine_assign(struct engine *engine, struct assignment *assignment, int64_t
 {
     *assignment = (struct assignment){
         .lanes = {.order = engine->settings->order},
-        .scope = random_next(&engine->random),
+        .scope = {.salt = random_next(&engine->random)},
     };
     ack_window_open(&assignment->window, committed, metadata, now);
     engine->assignment_count++;
@@ -179,7 +178,7 @@ void engine_receive(struct engine *engine, struct assignment *assignment,
                     const struct message *message, int64_t offset, uint64_t now_ms)
 {
     struct mark inherited = ack_window_reach(&assignment->window, offset);
-    bool repeat = repeats_check(engine->repeats, assignment->scope, message);
+    bool repeat = repeats_check(engine->repeats, &assignment->scope, message);
 
     if (inherited.kind == MARK_DONE || repeat) {
         engine->repeats_dropped += inherited.kind != MARK_DONE;

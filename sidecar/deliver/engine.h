@@ -12,6 +12,7 @@
 #include "sidecar/deliver/history.h"
 #include "sidecar/deliver/intake.h"
 #include "sidecar/deliver/lanes.h"
+#include "sidecar/deliver/repeats.h"
 
 #define NEVER_MS UINT64_MAX
 
@@ -19,8 +20,8 @@
 struct assignment {
     struct ack_window window;
     struct lanes lanes;
-    uint64_t scope; /* Of the repeat filter. */
-    size_t count;   /* Of unfinished messages. */
+    struct repeat_scope scope;
+    size_t count; /* Of unfinished messages. */
     size_t size;
     size_t busy_count; /* In flight, given up or parking: what a handover waits for. */
     bool leaving;

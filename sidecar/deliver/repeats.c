@@ -19,6 +19,7 @@ struct entry {
 
 struct repeats {
     uint64_t count;
+    int64_t latest_lost_ms; /* The latest timestamp that was overwritten or forgotten. */
     uint64_t by_fingerprint[REPEATS_REMEMBERED];
     uint64_t by_key[REPEATS_REMEMBERED];
     struct entry ring[REPEATS_REMEMBERED];
@@ -57,23 +58,35 @@ static bool is_remembered(struct repeats *repeats, const struct entry *wanted)
     return false;
 }
 
-/* When in doubt it says yes, which costs a duplicate at worst. */
-static bool may_be_newer(const struct entry *entry, const struct entry *than)
+/* Ids of different origins and one timestamp show no order. The one that comes later is then the
+ * newer, unless it could be the copy of a message that is not remembered. */
+static bool may_be_newer(const struct entry *entry, const struct entry *than, bool may_be_copy)
 {
+    if (entry->timestamp_ms > than->timestamp_ms)
+        return true;
     if (entry->origin == than->origin)
-        return entry->serial > than->serial || entry->timestamp_ms > than->timestamp_ms;
-    return entry->timestamp_ms >= than->timestamp_ms;
+        return entry->serial > than->serial;
+    return entry->timestamp_ms == than->timestamp_ms && may_be_copy;
 }
 
-static void forget_newer(struct repeats *repeats, const struct entry *than)
+static void forget(struct repeats *repeats, struct entry *entry)
 {
+    entry->fingerprint = 0;
+    repeats->latest_lost_ms = MAX(repeats->latest_lost_ms, entry->timestamp_ms);
+}
+
+static void forget_newer(struct repeats *repeats, const struct repeat_scope *scope,
+                         const struct entry *than)
+{
+    bool may_be_copy =
+        than->timestamp_ms <= MAX(repeats->latest_lost_ms, scope->first_timestamp_ms);
     uint64_t *link = &repeats->by_key[than->key_hash % REPEATS_REMEMBERED];
 
     for (struct entry *entry; (entry = entry_numbered(repeats, *link)) != NULL;) {
         if (entry->key_hash != than->key_hash) {
             link = &entry->earlier_by_key;
-        } else if (may_be_newer(entry, than)) {
-            entry->fingerprint = 0;
+        } else if (may_be_newer(entry, than, may_be_copy)) {
+            forget(repeats, entry);
             *link = entry->earlier_by_key;
         } else {
             return; /* This rule keeps a key's entries in order, so the rest are older still. */
@@ -87,16 +100,19 @@ static void push(uint64_t *chain, uint64_t *link, uint64_t number)
     *chain = number;
 }
 
-bool repeats_check(struct repeats *repeats, uint64_t scope, const struct message *message)
+bool repeats_check(struct repeats *repeats, struct repeat_scope *scope,
+                   const struct message *message)
 {
     struct id id;
 
+    if (!scope->has_begun)
+        *scope = (struct repeat_scope){scope->salt, true, message->timestamp_ms};
     if (!id_parse(message->id, &id) || id.topic_tag != id_topic_tag(message->topic))
         return false;
     bool keyed = !bytes_is_null(message->key);
     struct entry entry = {
-        .fingerprint = hash_of(message->value, hash_of(message->id, scope)),
-        .key_hash = keyed ? hash_of(message->key, scope) : hash_of(message->id, ~scope),
+        .fingerprint = hash_of(message->value, hash_of(message->id, scope->salt)),
+        .key_hash = keyed ? hash_of(message->key, scope->salt) : hash_of(message->id, ~scope->salt),
         .timestamp_ms = message->timestamp_ms,
         .origin = id.origin,
         .serial = id.serial,
@@ -105,12 +121,13 @@ bool repeats_check(struct repeats *repeats, uint64_t scope, const struct message
     if (is_remembered(repeats, &entry))
         return true;
     if (keyed)
-        forget_newer(repeats, &entry);
+        forget_newer(repeats, scope, &entry);
     uint64_t number = ++repeats->count;
     push(&repeats->by_fingerprint[entry.fingerprint % REPEATS_REMEMBERED],
          &entry.earlier_by_fingerprint, number);
     if (keyed)
         push(&repeats->by_key[entry.key_hash % REPEATS_REMEMBERED], &entry.earlier_by_key, number);
+    forget(repeats, entry_numbered(repeats, number));
     *entry_numbered(repeats, number) = entry;
     return false;
 }

@@ -191,6 +191,20 @@ def test_only_true_repeats_are_dropped(kafka, topic, app, make_sidecar):
     assert state(sidecar)["repeats_dropped"] == 1
 
 
+def test_a_batch_retried_through_another_pod_ends_on_its_newest_value(
+    kafka, topic, app, make_sidecar
+):
+    pods = [make_sidecar(subscriptions=subscription(topic, app)), make_sidecar()]
+    batch = {"messages": [{"topic": topic, "key": "k", "value": n} for n in range(3)]}
+    for pod in pods:
+        pod.post("/v1/messages", headers={"Idempotency-Key": "one"}, json=batch).expect(202)
+        pod.wait_until_drained()
+
+    wait_for_commit(kafka, pods[0], topic)
+    assert kafka.count(topic) == 6
+    assert numbers(app.calls) == [0, 1, 2]
+
+
 def test_a_stop_lets_calls_finish_and_a_cut_call_spends_no_attempt(kafka, topic, app, make_sidecar):
     stopping = threading.Event()
     app.answer = lambda call: 200 if call.body == b"slow" and stopping.wait(60) else HANG

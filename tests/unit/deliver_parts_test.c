@@ -170,7 +170,7 @@ static bool is_repeat(struct repeats *repeats, uint64_t serial, const char *key,
     struct id_text id = id_format((struct id){7, serial, id_topic_tag(BYTES("orders"))});
     struct message message = {id_bytes(&id), BYTES("orders"), bytes_of(key), bytes_of(value)};
 
-    return repeats_check(repeats, 1, &message);
+    return repeats_check(repeats, &(struct repeat_scope){1}, &message);
 }
 
 static void only_a_true_repeat_is_dropped(void **state)
@@ -185,9 +185,9 @@ static void only_a_true_repeat_is_dropped(void **state)
     assert_false(is_repeat(repeats, 1, "k", NULL));
     assert_false(is_repeat(repeats, 1, "other", ""));
     assert_false(is_repeat(repeats, 2, "k", ""));
-    assert_false(repeats_check(repeats, 2, &original));
-    assert_false(repeats_check(repeats, 1, &copied));
-    assert_false(repeats_check(repeats, 1, &copied));
+    assert_false(repeats_check(repeats, &(struct repeat_scope){2}, &original));
+    assert_false(repeats_check(repeats, &(struct repeat_scope){1}, &copied));
+    assert_false(repeats_check(repeats, &(struct repeat_scope){1}, &copied));
     repeats_free(repeats);
 }
 
@@ -203,6 +203,28 @@ static void a_resend_from_beyond_memory_runs_on_to_the_newest_value(void **state
     assert_false(is_repeat(repeats, 1, "k", "old"));
     assert_false(is_repeat(repeats, 50000, "k", "new"));
     assert_true(is_repeat(repeats, 9, "filler", "x"));
+    repeats_free(repeats);
+}
+
+static void messages_of_one_key_and_millisecond_are_told_apart_where_that_is_safe(void **state)
+{
+    /* Origin 1 came before the assignment, so its copy looks new, and that of 2 must follow it. */
+    static const struct {
+        uint64_t origin;
+        int64_t timestamp_ms;
+        bool is_repeat;
+    } SERIES[] = {{2, 10, false}, {1, 10, false}, {2, 10, false}, {3, 11, false},
+                  {4, 11, false}, {3, 11, true},  {4, 11, true}};
+    struct repeats *repeats = repeats_new();
+    struct repeat_scope scope = {1};
+
+    for (size_t i = 0; i < COUNT_OF(SERIES); i++) {
+        struct id_text id = id_format((struct id){SERIES[i].origin, 0, id_topic_tag(BYTES("t"))});
+        struct message message = {id_bytes(&id), BYTES("t"), BYTES("k"),
+                                  .timestamp_ms = SERIES[i].timestamp_ms};
+
+        assert_int_equal(repeats_check(repeats, &scope, &message), SERIES[i].is_repeat);
+    }
     repeats_free(repeats);
 }
 
@@ -237,6 +259,7 @@ int main(void)
         cmocka_unit_test(each_order_makes_its_own_lanes),
         cmocka_unit_test(only_a_true_repeat_is_dropped),
         cmocka_unit_test(a_resend_from_beyond_memory_runs_on_to_the_newest_value),
+        cmocka_unit_test(messages_of_one_key_and_millisecond_are_told_apart_where_that_is_safe),
         cmocka_unit_test(a_crowded_window_keeps_room_for_the_partitions_that_hold_little),
     };
 
