@@ -8,13 +8,14 @@
 /* Entries lie in a ring and are named by a rising number. Each is in two hash chains, newest first.
  * A chain ends at the first number that the ring has overwritten, so nothing is ever evicted. */
 struct entry {
-    uint64_t fingerprint; /* With `key_hash`, 128 bits. 0 once forgotten. */
+    uint64_t fingerprint; /* With `key_hash`, 128 bits. */
     uint64_t key_hash;
     int64_t timestamp_ms;
     uint64_t origin;
     uint64_t serial;
     uint64_t earlier_by_fingerprint;
     uint64_t earlier_by_key;
+    bool forgotten; /* Its copy must be delivered. */
 };
 
 struct repeats {
@@ -47,15 +48,15 @@ static uint64_t hash_of(struct bytes bytes, uint64_t seed)
     return XXH3_64bits_withSeed(bytes.data, bytes.size, seed) + bytes_is_null(bytes);
 }
 
-static bool is_remembered(struct repeats *repeats, const struct entry *wanted)
+static const struct entry *find(struct repeats *repeats, const struct entry *wanted)
 {
     uint64_t number = repeats->by_fingerprint[wanted->fingerprint % REPEATS_REMEMBERED];
 
     for (const struct entry *entry; (entry = entry_numbered(repeats, number)) != NULL;
          number = entry->earlier_by_fingerprint)
         if (entry->fingerprint == wanted->fingerprint && entry->key_hash == wanted->key_hash)
-            return true;
-    return false;
+            return entry;
+    return NULL;
 }
 
 /* Ids of different origins and one timestamp show no order. The one that comes later is then the
@@ -71,7 +72,7 @@ static bool may_be_newer(const struct entry *entry, const struct entry *than, bo
 
 static void forget(struct repeats *repeats, struct entry *entry)
 {
-    entry->fingerprint = 0;
+    entry->forgotten = true;
     repeats->latest_lost_ms = MAX(repeats->latest_lost_ms, entry->timestamp_ms);
 }
 
@@ -118,8 +119,12 @@ bool repeats_check(struct repeats *repeats, struct repeat_scope *scope,
         .serial = id.serial,
     };
 
-    if (is_remembered(repeats, &entry))
+    const struct entry *original = find(repeats, &entry);
+    if (original != NULL && !original->forgotten)
         return true;
+    /* A retry through another pod has a new timestamp, so a known copy goes by the original's. */
+    if (original != NULL)
+        entry.timestamp_ms = original->timestamp_ms;
     if (keyed)
         forget_newer(repeats, scope, &entry);
     uint64_t number = ++repeats->count;

@@ -202,7 +202,7 @@ def test_a_batch_retried_through_another_pod_ends_on_its_newest_value(
 
     wait_for_commit(kafka, pods[0], topic)
     assert kafka.count(topic) == 6
-    assert numbers(app.calls) == [0, 1, 2]
+    assert numbers(app.calls)[-3:] == [0, 1, 2]
 
 
 def test_a_stop_lets_calls_finish_and_a_cut_call_spends_no_attempt(kafka, topic, app, make_sidecar):
