@@ -136,6 +136,15 @@ static int set_up_guard(struct http_server *server, const struct http_settings *
     return 0;
 }
 
+/* The router decodes the URI. Current releases would refuse a bad one first, with a page of HTML.
+ */
+static size_t leave_encoded(void *context, struct MHD_Connection *handle, char *text)
+{
+    (void)context;
+    (void)handle;
+    return strlen(text);
+}
+
 static int start_daemon(struct http_server *server, const struct http_settings *settings,
                         struct error *err)
 {
@@ -154,6 +163,7 @@ static int start_daemon(struct http_server *server, const struct http_settings *
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY,
         MHD_OPTION_NOTIFY_CONNECTION, connections_notify, server,
         MHD_OPTION_URI_LOG_CALLBACK, request_begin, server,
+        MHD_OPTION_UNESCAPE_CALLBACK, leave_encoded, NULL,
         MHD_OPTION_NOTIFY_COMPLETED, request_end, server,
         MHD_OPTION_END);
     /* clang-format on */
