@@ -9,7 +9,18 @@ from .contestants import StartPullSource, StartPusher, new_sidecar, subscription
 from .payloads import publications, stencil, values
 from .programs import Load, Report, Service, baseline, milliseconds, run
 from .publishing import measure_gets, producer_arguments
-from .stage import PATIENCE_S, Meter, Sample, Topics, Turn, check_count, latencies, poll
+from .stage import (
+    PATIENCE_S,
+    STALL_S,
+    Meter,
+    Sample,
+    Topics,
+    Turn,
+    check_count,
+    latencies,
+    poll,
+    wait_for_count,
+)
 
 DEFAULT_CONCURRENCY = 32
 PAGE = 100
@@ -43,11 +54,14 @@ def push(start: StartPusher, turn: Turn) -> Sample:
     topics = filled_topics(turn)
     service = Service(turn)
     meter = Meter(start(turn, topics.names, service).process)
-    early = service.report()["count"]
+    started = time.monotonic()
+    early = service.acked()
 
     def is_over() -> bool:
         report = service.report()
-        is_late = report["count"] > 0 and time.monotonic() - report["first"] > _time_limit(turn)
+        now = time.monotonic()
+        assert now - max(started, report["last"]) < STALL_S, f"stalled at {report['count']} acks"
+        is_late = report["count"] > 0 and now - report["first"] > _time_limit(turn)
         return report["count"] >= turn.supply or is_late
 
     poll(is_over, "deliveries", pause=0.02)
@@ -65,7 +79,7 @@ def post_directly(turn: Turn) -> Sample:
     concurrency = turn.shape.subscription.get("concurrency", DEFAULT_CONCURRENCY)
     arguments = {"port": service.port, "count": turn.supply, "concurrency": concurrency}
     sample = baseline("curl_loop", **arguments, **stencil(turn, values(turn.shape)))
-    check_count("acks", service.report()["count"], turn.supply)
+    check_count("acks", service.acked(), turn.supply)
     return sample
 
 
@@ -93,7 +107,7 @@ def end_to_end(start: StartPusher, turn: Turn) -> Sample:
 
     def carry(seconds: float) -> Report:
         report = load.run(seconds)
-        poll(lambda: service.report()["count"] >= load.accepted, "deliveries")
+        wait_for_count("deliveries", service.acked, load.accepted)
         return report
 
     carry(turn.duration(gateway.warm_up_s))
@@ -101,7 +115,7 @@ def end_to_end(start: StartPusher, turn: Turn) -> Sample:
     meter = Meter(gateway.process)
     sent = carry(turn.seconds)
     arrived = service.report_latencies()
-    check_count("deliveries", arrived["count"] + arrived["repeats"], load.accepted)
+    check_count("repeated deliveries", arrived["repeats"], 0)
     return meter.sample(sent["accepted"], arrived["last"] - sent["started"]) | latencies(arrived)
 
 
@@ -115,9 +129,8 @@ def _reject_all(turn: Turn) -> tuple[Sidecar, Service]:
     service = Service(turn, reject=True)
     settings = subscription(turn, filled_topics(turn).names, push=service.url, breaker=False)
     sidecar = new_sidecar(turn, subscriptions=[settings]).start()
-    poll(lambda: service.report()["failed"] >= turn.supply, "rejections", pause=0.02)
-    poll(lambda: (_dead_letter_count(sidecar) or 0) >= turn.supply, "dead letters", pause=0.02)
-    check_count("dead letters", _dead_letter_count(sidecar) or 0, turn.supply)
+    wait_for_count("rejections", lambda: service.report()["failed"], turn.supply)
+    wait_for_count("dead letters", lambda: _dead_letter_count(sidecar) or 0, turn.supply)
     return sidecar, service
 
 
@@ -137,7 +150,7 @@ def replay_dead_letters(turn: Turn) -> Sample:
     meter = Meter(sidecar)
     started = time.monotonic()
     sidecar.post("/v1/dead-letters/replay", json={"all": True}).expect(202)
-    poll(lambda: service.report()["count"] >= turn.supply, "replays")
+    wait_for_count("replays", service.acked, turn.supply)
     ended = poll(lambda: _dead_letter_count(sidecar) == 0, "the last tombstone")
     check_count("repeated replays", service.report()["repeats"], 0)
     return meter.sample(turn.supply, ended - started)

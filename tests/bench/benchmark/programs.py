@@ -92,5 +92,8 @@ class Service(_Conversation):
     def report(self) -> Report:
         return self._ask("r")
 
+    def acked(self) -> float:
+        return self.report()["count"]
+
     def report_latencies(self) -> Report:
         return self._ask("l")

@@ -21,6 +21,7 @@ SMOKE_MESSAGES = 200
 
 # The largest scenarios need minutes for one step on a slow machine.
 PATIENCE_S = 600.0
+STALL_S = 60.0
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,7 @@ class Topics:
 
     def wait_for(self, count: int) -> float:
         """Returns the moment at which Kafka was seen to hold exactly `count` records."""
-        moment = poll(lambda: self.count() >= count, f"{count} records in Kafka")
-        check_count("records in Kafka", self.count(), count)
-        return moment
+        return wait_for_count("records in Kafka", self.count, count)
 
     def _are_led(self) -> bool:
         with contextlib.suppress(KafkaException):
@@ -143,6 +142,21 @@ def poll(condition: Callable[[], object], what: str, pause: float = 0.005) -> fl
 
 def check_count(what: str, found: float, expected: float) -> None:
     assert found == expected, f"there are {found:.0f} {what}, not {expected:.0f}"
+
+
+def wait_for_count(what: str, count: Callable[[], float], expected: float) -> float:
+    """Returns the moment at which the count got there. Fails if it stalls, or overshoots."""
+    latest, changed = -1.0, 0.0
+
+    def is_reached() -> bool:
+        nonlocal latest, changed
+        if (found := count()) != latest:
+            latest, changed = found, time.monotonic()
+        return found >= expected or time.monotonic() - changed > STALL_S
+
+    moment = poll(is_reached, f"{expected} {what}")
+    check_count(what, count(), expected)
+    return moment
 
 
 def throughput(messages: float, seconds: float, cpu_seconds: float) -> Sample:

@@ -76,6 +76,7 @@ TARGETS = [
     Target("Memory when idle", of("idle", "peak_mib"), "≤", 32, " MiB"),
     Target("Memory publishing flat out", of("publish", "peak_mib"), "≤", 64, " MiB"),
     Target("Memory publishing batches flat out", of("batch", "peak_mib"), "≤", 64, " MiB"),
+    Target("Memory publishing 100 KiB flat out", of("publish-100KiB", "peak_mib"), "≤", 64, " MiB"),
     Target("Memory on a 5 GiB backlog", of("backlog-5GiB", "peak_mib"), "≤", 64, " MiB"),
     Target("Memory that a busy subscription adds",
            excess(of("push", "peak_mib"), of("idle", "peak_mib")), "≤", WINDOW_MIB + 16, " MiB"),
