@@ -1,0 +1,4 @@
+"""Runs workloads against sidecars and Kafka under faults, then checks the guarantees.
+
+docs/testing.md describes it, and scripts/faults runs it.
+"""
