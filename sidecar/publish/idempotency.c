@@ -33,21 +33,23 @@ struct idempotency *idempotency_open(struct store *store, const char *app, uint6
     return keys;
 }
 
-/* `number` is 0 for a single message, and counts from 1 in a batch. */
-static struct id derive(const struct claim *claim, size_t number, struct bytes topic)
+static struct id derive(const struct claim *claim, struct bytes topic)
 {
     CLEANUP(buffer_free) struct buffer source = {0};
 
     pack_bytes(&source, bytes_of(claim->keys->app));
     pack_bytes(&source, claim->publication->idempotency_key);
-    pack_number(&source, number);
+    pack_number(&source, claim->is_batch);
     return id_derive(buffer_bytes(&source), topic);
 }
 
 struct id claim_id(const struct claim *claim, size_t index)
 {
-    return derive(claim, claim->is_batch ? index + 1 : 0,
-                  claim->publication->entries[index].message.topic);
+    struct id id = derive(claim, claim->publication->entries[index].message.topic);
+
+    /* Rising serials tell a subscription the order of a batch's messages, so it can drop copies. */
+    id.serial += index;
+    return id;
 }
 
 /* Leaves out trace headers, which a client's retry renews. */
@@ -124,7 +126,7 @@ struct claim *claim_begin(struct idempotency *keys, const struct publication *pu
     struct claim *holder = NULL;
 
     *claim = (struct claim){keys, publication, publication->count, is_batch, granted, context};
-    claim->key = id_format(is_batch ? derive(claim, 0, BYTES("")) : claim_id(claim, 0));
+    claim->key = id_format(is_batch ? derive(claim, BYTES("")) : claim_id(claim, 0));
     claim->content = hash_content(publication);
     list_init(&claim->turns);
     HASH_FIND(hh, keys->holders, claim->key.text, ID_SIZE, holder);

@@ -191,7 +191,7 @@ def test_only_true_repeats_are_dropped(kafka, topic, app, make_sidecar):
     assert state(sidecar)["repeats_dropped"] == 1
 
 
-def test_a_batch_retried_through_another_pod_ends_on_its_newest_value(
+def test_a_batch_retried_through_another_pod_is_delivered_once(
     kafka, topic, app, make_sidecar
 ):
     pods = [make_sidecar(subscriptions=subscription(topic, app)), make_sidecar()]
@@ -202,7 +202,7 @@ def test_a_batch_retried_through_another_pod_ends_on_its_newest_value(
 
     wait_for_commit(kafka, pods[0], topic)
     assert kafka.count(topic) == 6
-    assert numbers(app.calls)[-3:] == [0, 1, 2]
+    assert numbers(app.calls) == [0, 1, 2]
 
 
 def test_a_stop_lets_calls_finish_and_a_cut_call_spends_no_attempt(kafka, topic, app, make_sidecar):
