@@ -44,6 +44,13 @@ struct bytes bytes_trim(struct bytes bytes)
     return bytes;
 }
 
+struct bytes bytes_skip_bom(struct bytes bytes)
+{
+    const struct bytes mark = BYTES("\uFEFF");
+
+    return bytes_start_with(bytes, mark) ? bytes_after(bytes, mark.size) : bytes;
+}
+
 struct bytes bytes_split(struct bytes *rest, char separator)
 {
     struct bytes part = *rest;

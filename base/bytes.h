@@ -61,6 +61,9 @@ bool bytes_start_with_any_case(struct bytes bytes, struct bytes prefix);
 /* Without the spaces, tabs and line ends at both ends. */
 struct bytes bytes_trim(struct bytes bytes);
 
+/* Without the byte order mark that some editors put before UTF-8. */
+struct bytes bytes_skip_bom(struct bytes bytes);
+
 /* Takes what precedes the first `separator` off `*rest`. Without a separator it takes everything
  * and leaves `*rest` null. */
 struct bytes bytes_split(struct bytes *rest, char separator);

@@ -9,9 +9,11 @@ struct list {
 };
 
 /* The body may remove `link`, and no other. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `link` is a name to declare. */
 #define LIST_EACH(link, head)                                                                      \
     for (struct list *link = (head)->next, *link##_next = link->next; link != (head);              \
          link = link##_next, link##_next = link->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The first item of a list that is not empty. */
 #define LIST_FIRST(head, type, member) CONTAINER_OF((head)->next, type, member)

@@ -16,8 +16,7 @@ static int append_file(struct bytes path_text, struct buffer *out, struct error 
         return error_set(err, ERROR_INVALID, "%s holds a zero byte: save it as UTF-8 text", path);
 
     /* Editors add a byte order mark and a last line end, and neither is part of a password. */
-    if (bytes_start_with(text, BYTES("\xef\xbb\xbf")))
-        text = bytes_after(text, 3);
+    text = bytes_skip_bom(text);
     while (text.size > 0 && strchr("\r\n", text.data[text.size - 1]) != NULL)
         text.size--;
     buffer_append(out, text);

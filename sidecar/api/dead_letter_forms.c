@@ -28,10 +28,9 @@ static void release_json(json_t **value)
 
 static json_t *parse_body(struct bytes body, struct error *err)
 {
-    const struct bytes mark = BYTES("\xef\xbb\xbf");
     json_error_t why;
 
-    body = bytes_trim(bytes_start_with(body, mark) ? bytes_after(body, mark.size) : body);
+    body = bytes_trim(bytes_skip_bom(body));
     if (body.size == 0)
         return json_object();
     json_t *members = json_loadb(body.data, body.size,

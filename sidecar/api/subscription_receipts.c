@@ -83,9 +83,7 @@ static int read_member(struct receipts *out, struct bytes name, struct bytes spa
 int receipts_parse(struct receipts *out, struct bytes body, enum receipts_action action,
                    struct error *err)
 {
-    const struct bytes byte_order_mark = BYTES("\xEF\xBB\xBF");
-    struct json_scanner scanner = {
-        bytes_start_with(body, byte_order_mark) ? bytes_after(body, byte_order_mark.size) : body};
+    struct json_scanner scanner = {bytes_skip_bom(body)};
     struct bytes name;
     struct bytes span;
     size_t count = 0;

@@ -34,7 +34,7 @@ static void judge_dead_letter_topic(struct check *check, const struct kafka_topi
 {
     if (!topic->config_known)
         tell(check, "warning", "cannot tell whether dead letters expire: allow DescribeConfigs");
-    else if (!topic->deletes || (topic->retention_ms < 0 && topic->retention_bytes < 0))
+    else if (!kafka_topic_expires(topic))
         tell(check, "ok", "keeps its dead letters");
     else if (check->config.dead_letters.allow_expiry)
         tell(check, "warning", "dead letters expire, as dead_letters.allow_expiry permits");

@@ -84,12 +84,6 @@ static void on_created(void *context, const struct error *err)
     found_unfit(topic, &why);
 }
 
-static bool expires(const struct kafka_topic *found)
-{
-    return found->config_known && found->deletes &&
-           (found->retention_ms >= 0 || found->retention_bytes >= 0);
-}
-
 static void warn_once(struct letter_topic *topic, const char *risk)
 {
     if (!topic->warned)
@@ -109,14 +103,14 @@ static void on_described(void *context, const struct kafka_topic *found, const s
         why = *err;
         error_wrap(&why, "the dead-letter topic %s", topic->name);
         found_unfit(topic, &why);
-    } else if (expires(found) && !topic->allow_expiry) {
+    } else if (kafka_topic_expires(found) && !topic->allow_expiry) {
         error_set(&why, ERROR_REFUSED,
                   "the dead-letter topic %s would expire its records; set its cleanup.policy to "
                   "compact, or accept the loss with dead_letters.allow_expiry",
                   topic->name);
         found_unfit(topic, &why);
     } else {
-        if (expires(found))
+        if (kafka_topic_expires(found))
             warn_once(topic, "lets its records expire");
         else if (!found->config_known)
             warn_once(topic, "cannot be checked without the DescribeConfigs ACL");

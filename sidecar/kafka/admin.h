@@ -35,6 +35,12 @@ struct kafka_topic {
     int64_t max_message_bytes;
 };
 
+static inline bool kafka_topic_expires(const struct kafka_topic *topic)
+{
+    return topic->config_known && topic->deletes &&
+           (topic->retention_ms >= 0 || topic->retention_bytes >= 0);
+}
+
 /* ERROR_NOT_FOUND if it does not exist. Asking never makes a real broker create it. */
 typedef void kafka_topic_fn(void *context, const struct kafka_topic *topic,
                             const struct error *err);

@@ -348,10 +348,7 @@ static int read_lines(struct reader *reader, struct error *err)
 int json_form_read_batch(struct bytes body, const struct message_limits *limits,
                          struct publication *out, struct error *err)
 {
-    const struct bytes byte_order_mark = BYTES("\xef\xbb\xbf");
-
-    if (bytes_start_with(body, byte_order_mark))
-        body = bytes_after(body, byte_order_mark.size);
+    body = bytes_skip_bom(body);
     struct json_scanner scanner = {body};
     CLEANUP(reader_free) struct reader reader = {&scanner, limits, out};
     size_t members = 0;
