@@ -149,3 +149,14 @@ def test_two_jobs_at_once_deliver_each_letter_once(stocked, app):
     jobs = [start(stocked, "replay", subscription="s") for _ in range(2)]
     assert sum(finished(stocked, job)[1] for job in jobs) == 800
     assert len(app.calls) == len({call.body for call in app.calls}) == 800
+
+
+@pytest.mark.long
+def test_a_job_waits_out_a_kafka_outage(stocked, link, make_sidecar):
+    sidecar = make_sidecar(brokers=link.address)
+    job = start(sidecar, "discard", key="k1", rate=4)
+    link.cut()
+    wait_until(lambda: progress(sidecar, job)["last_error"], "the job to meet the outage")
+    link.heal()
+    assert finished(sidecar, job) == (12, 12, 0, 0)
+    assert ids(stocked, key="k1") == []
