@@ -22,6 +22,8 @@ static const char fixed_options[] =
     "max_open_files=128;max_file_opening_threads=1;"
     "max_manifest_file_size=1048576;manifest_preallocation_size=65536;"
     "max_write_buffer_number=3;arena_block_size=65536;writable_file_max_buffer_size=524288;"
+    /* Deletes must go on while a full disk holds compaction up. Writes still slow down. */
+    "level0_stop_writes_trigger=1000;"
     "compaction_readahead_size=0;max_background_jobs=2;level_compaction_dynamic_level_bytes=true;";
 
 /* Indexes and filters are read in small parts through the cache, so that memory does not grow with

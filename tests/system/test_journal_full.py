@@ -103,14 +103,17 @@ def test_a_full_quota_refuses_until_kafka_has_taken_the_backlog(
     wait_until(lambda: size_of(sidecar.journal_path / "db") < MIB, "the files to shrink")
 
 
+@pytest.mark.parametrize("to_the_brim", [False, True], ids=["alone", "with others"])
 def test_a_backlog_that_fills_the_disk_drains_and_frees_it(
-    small_disk, make_sidecar, link, topic, stored
+    small_disk, make_sidecar, link, topic, stored, to_the_brim
 ):
     link.cut()
     sidecar = make_sidecar(brokers=link.address, journal={"path": str(small_disk / "journal")})
     publisher = Publisher(sidecar, topic)
     assert "disk is full" in publisher.fill()
     assert sum(map(len, publisher.accepted)) > 8 * MIB
+    if to_the_brim:
+        fill_disk(small_disk / "filler")
 
     link.heal()
     sidecar.wait_until_drained()
