@@ -57,6 +57,7 @@ add_layer(sidecar/cli USES api)
 
 add_executable(outrider sidecar/main.c)
 target_link_libraries(outrider PRIVATE cli)
+add_subdirectory(packaging)
 
 if(OUTRIDER_TESTS)
   enable_testing()
