@@ -130,7 +130,7 @@ void http_wait(struct http_request *request, uint64_t timeout_ms,
 
 void reply_interrupt_soon(struct http_request *request)
 {
-    if (request->state != REQUEST_HANDLING || request->interrupted == NULL)
+    if (request->wait.place == 0)
         return;
     heap_set(&request->server->waits, &request->wait, 0);
     timer_soon(request->server->wait_timer);
@@ -138,7 +138,6 @@ void reply_interrupt_soon(struct http_request *request)
 
 static void interrupt(struct http_request *request)
 {
-    void (*interrupted)(void *, enum http_interruption) = request->interrupted;
     enum http_interruption why = HTTP_DEADLINE_PASSED;
 
     if (client_has_left(request))
@@ -146,8 +145,7 @@ static void interrupt(struct http_request *request)
     else if (request->server->stopping)
         why = HTTP_SERVER_STOPPING;
     heap_remove(&request->server->waits, &request->wait);
-    request->interrupted = NULL;
-    interrupted(request->interrupted_context, why);
+    request->interrupted(request->interrupted_context, why);
 }
 
 void reply_interrupt_due(void *context)

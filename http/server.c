@@ -64,15 +64,15 @@ static const struct metric BODY_MEMORY = {"outrider_http_body_bytes", METRIC_GAU
  * other work. The server knows of nearly all such work, and the rest waits for HOLD_MS at most. */
 static void plan_next_run(struct http_server *server)
 {
-    bool in_transit = server->moved && !list_is_empty(&server->connections.busy.connections);
-    MHD_UNSIGNED_LONG_LONG delay_ms;
+    MHD_UNSIGNED_LONG_LONG delay_ms; /* Always 0, since it has no timeouts of its own. */
+    bool has_work = server->held > 0
+                        ? server->moved && !list_is_empty(&server->connections.busy.connections)
+                        : MHD_get_timeout(server->daemon, &delay_ms) == MHD_YES;
 
-    if (server->owes_run || server->has_replies || (server->held > 0 && in_transit))
+    if (has_work || server->owes_run || server->has_replies)
         timer_soon(server->run_timer);
     else if (server->held > 0)
         timer_start_by(server->run_timer, HOLD_MS);
-    else if (MHD_get_timeout(server->daemon, &delay_ms) == MHD_YES)
-        timer_soon(server->run_timer); /* It has no timeouts of its own, so the delay is 0. */
 }
 
 static void run(void *context)

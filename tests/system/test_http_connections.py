@@ -88,6 +88,12 @@ def test_a_problem_is_utf8_whatever_it_quotes(sidecar):
     assert "\ufffd" in sidecar.get("/v1/status?%ff=1").problem(400)
 
 
+def test_headers_of_30_kib_fit(topic, sidecar):
+    sidecar.publish(topic, "v", key="k" * 30 * 1024).expect(202)
+
+    assert sidecar.raw(head(topic, "Outrider-Key: " + "k" * 33 * 1024)).status == 431
+
+
 def test_head_has_the_headers_of_get_and_no_body(sidecar):
     answer = sidecar.request("HEAD", "/healthz")
 
