@@ -15,6 +15,12 @@ json_t *json_time(int64_t wall_ms);
 /* Appends `value` in compact form, and releases it. */
 void json_append(struct buffer *out, json_t *value);
 
+/* For CLEANUP. */
+static inline void release_json(json_t **value)
+{
+    json_decref(*value);
+}
+
 static inline struct bytes json_bytes(const json_t *string)
 {
     return bytes_at(json_string_value(string), json_string_length(string));

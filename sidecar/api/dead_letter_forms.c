@@ -21,11 +21,6 @@ int letter_filter_from_query(const struct http_request *request, struct letter_f
     return 0;
 }
 
-static void release_json(json_t **value)
-{
-    json_decref(*value);
-}
-
 static json_t *parse_body(struct bytes body, struct error *err)
 {
     json_error_t why;

@@ -25,13 +25,31 @@ static void make_reachable(struct http_address *address)
         version_6->sin6_addr = in6addr_loopback;
 }
 
+static enum error_kind kind_of(int status)
+{
+    switch (status) {
+    case 400:
+        return ERROR_INVALID;
+    case 413:
+        return ERROR_TOO_LARGE;
+    case 500:
+        return ERROR_IO;
+    case 503:
+        return ERROR_UNAVAILABLE;
+    case 504:
+        return ERROR_TIMEOUT;
+    default:
+        return ERROR_REFUSED;
+    }
+}
+
 static int read_problem(const struct http_answer *answer, const char *address, struct error *err)
 {
     json_t *problem = json_loadb(answer->body.data, answer->body.size, 0, NULL);
     const char *detail = json_string_value(json_object_get(problem, "detail"));
 
-    error_set(err, answer->status == 504 ? ERROR_TIMEOUT : ERROR_REFUSED, "%s answered %d: %s",
-              address, answer->status, detail != NULL ? detail : "is it an Outrider?");
+    error_set(err, kind_of(answer->status), "%s answered %d: %s", address, answer->status,
+              detail != NULL ? detail : "is it an Outrider?");
     json_decref(problem);
     return -1;
 }
@@ -42,11 +60,14 @@ static void on_answer(void *context, const struct http_answer *answer)
 
     if (answer->outcome != HTTP_ANSWERED)
         exchange->status = error_set(
-            exchange->err, ERROR_UNAVAILABLE,
+            exchange->err, ERROR_IO,
             "no answer from a sidecar at %s (%s): is it running, with the same \"listen\"?",
             exchange->address, answer->error);
     else if (answer->status / 100 != 2)
         exchange->status = read_problem(answer, exchange->address, exchange->err);
+    else if (answer->body_is_cut)
+        exchange->status =
+            error_set(exchange->err, ERROR_IO, "the answer of %s broke off", exchange->address);
     else
         buffer_append(exchange->answer, answer->body);
     uv_stop(uv_default_loop());
@@ -55,6 +76,7 @@ static void on_answer(void *context, const struct http_answer *answer)
 static void make_headers(const struct config *config, const struct api_call *call,
                          struct buffer *headers)
 {
+    buffer_append(headers, call->headers);
     if (config->token != NULL) {
         CLEANUP(release_memory) char *bearer = text_format("Bearer %s", config->token);
 

@@ -9,9 +9,10 @@ struct api_call {
     const char *content_type; /* NULL without a body. */
     struct bytes body;
     uint64_t timeout_ms;
+    struct bytes headers; /* Further ones, made by http_lines_append. */
 };
 
 /* Runs the loop until the answer is there, and appends the body of a 2xx to `answer`. Any other
- * fails with the problem's detail, and with ERROR_TIMEOUT if the sidecar's work goes on. */
+ * fails with the problem's detail and the kind that its status stands for. None is ERROR_IO. */
 int api_call(const struct config *config, const struct api_call *call, struct buffer *answer,
              struct error *err);

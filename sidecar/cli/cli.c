@@ -5,24 +5,40 @@
 
 #include "base/memory.h"
 #include "base/settings_hint.h"
-#include "sidecar/cli/command.h"
+#include "sidecar/cli/client.h"
 #include "sidecar/kafka/client.h"
 
 static const struct command *const commands[] = {
-    &run_command, &dev_command, &check_command, &drain_command, &quiesce_command, &settings_command,
+    &run_command,     &dev_command,      &check_command,  &drain_command,
+    &quiesce_command, &settings_command, &status_command,
 };
+
+static bool is_in_group(const struct command *command, const char *word)
+{
+    size_t size = strlen(word);
+
+    return strncmp(command->name, word, size) == 0 && command->name[size] == ' ';
+}
+
+/* Those whose first word is `group`, or all if it is NULL. */
+static void list_commands(FILE *stream, const char *group)
+{
+    fputs("Commands:\n", stream);
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (group == NULL || is_in_group(commands[i], group))
+            fprintf(stream, "  %-23s%s\n", commands[i]->name, commands[i]->summary);
+    }
+}
 
 static void print_help(FILE *stream)
 {
     fputs("Outrider is a reliable-messaging sidecar for Kafka.\n\n"
-          "Usage: outrider COMMAND [OPTIONS]\n\n"
-          "Commands:\n",
+          "Usage: outrider COMMAND [OPTIONS]\n\n",
           stream);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(stream, "  %-14s%s\n", commands[i]->name, commands[i]->summary);
+    list_commands(stream, NULL);
     fputs("\n"
-          "  --help        Show this help; after a command, show that command's\n"
-          "  --version     Show the version\n\n"
+          "  --help                 Show this help; after a command, show that command's\n"
+          "  --version              Show the version\n\n"
           "Settings come from --config FILE or OUTRIDER_CONFIG, from OUTRIDER_APP and\n"
           "OUTRIDER_BROKERS, and from --set NAME=VALUE. To try it without Kafka: outrider dev\n\n"
           "Exit status: 0 done, 1 failed, 2 a wrong argument or setting, 3 work is left.\n",
@@ -41,40 +57,85 @@ static void print_command_help(const struct command *command)
         char *usage =
             text_format("%s %s", option->name, option->value != NULL ? option->value : "");
 
-        printf("  %-20s%s\n", usage, option->help);
+        printf("  %-24s%s\n", usage, option->help);
     }
 }
 
-static const struct command *find_command(const char *name, struct error *err)
+/* How many of `words` spell the command's name: 0 if they do not. */
+static size_t words_of(const struct command *command, char **words)
 {
-    struct hint hint = {.typed = name};
+    size_t count = 0;
 
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (strcmp(commands[i]->name, name) == 0)
-            return commands[i];
-        hint_offer(&hint, commands[i]->name);
+    for (struct bytes rest = bytes_of(command->name); !bytes_is_null(rest); count++) {
+        if (!bytes_equal(bytes_split(&rest, ' '), bytes_of(words[count])))
+            return 0;
     }
-    if (name[0] == '-')
-        error_set(
-            err, ERROR_INVALID,
-            "the command comes first, as in: outrider run --config FILE (see outrider --help)");
-    else
-        error_set(err, ERROR_INVALID,
-                  "unknown command \"%s\": the nearest is \"%s\" (see outrider --help)", name,
-                  hint.nearest);
+    return count;
+}
+
+static const struct command *find_command(char **words)
+{
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (words_of(commands[i], words) > 0)
+            return commands[i];
+    }
     return NULL;
 }
 
-static enum exit_status run_named(const char *name, char **arguments)
+static bool is_group(const char *word)
+{
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (is_in_group(commands[i], word))
+            return true;
+    }
+    return false;
+}
+
+static bool is_help(const char *word)
+{
+    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0;
+}
+
+static enum exit_status explain_group(char **words, bool help)
+{
+    help = help || (words[1] != NULL && is_help(words[1]));
+    FILE *stream = help ? stdout : stderr;
+
+    fprintf(stream, "Usage: outrider %s COMMAND [OPTIONS]\n\n", words[0]);
+    list_commands(stream, words[0]);
+    return help ? EXIT_DONE : EXIT_MISUSED;
+}
+
+static enum exit_status refuse_unknown(const char *name)
+{
+    struct hint hint = {.typed = name};
+    struct error err;
+
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        hint_offer(&hint, commands[i]->name);
+    if (name[0] == '-')
+        error_set(
+            &err, ERROR_INVALID,
+            "the command comes first, as in: outrider run --config FILE (see outrider --help)");
+    else
+        error_set(&err, ERROR_INVALID,
+                  "unknown command \"%s\": the nearest is \"%s\" (see outrider --help)", name,
+                  hint.nearest);
+    return command_fail(EXIT_MISUSED, &err);
+}
+
+static enum exit_status run_named(char **words, bool help)
 {
     CLEANUP(invocation_free) struct invocation invocation = {0};
+    const struct command *command = find_command(words);
     struct error err;
-    const struct command *command = find_command(name, &err);
 
-    if (command == NULL || invocation_parse(command, arguments, &invocation, &err) < 0)
+    if (command == NULL)
+        return is_group(words[0]) ? explain_group(words, help) : refuse_unknown(words[0]);
+    if (invocation_parse(command, words + words_of(command, words), &invocation, &err) < 0)
         return command_fail(EXIT_MISUSED, &err);
-    if (invocation_value(&invocation, "--help") == NULL)
-        return command->run(&invocation);
+    if (!help && invocation_value(&invocation, "--help") == NULL)
+        return command->work != NULL ? client_run(&invocation) : command->run(&invocation);
     print_command_help(command);
     return EXIT_DONE;
 }
@@ -91,10 +152,10 @@ int cli_run(int argc, char **argv)
         printf("outrider %s (librdkafka %s)\n", OUTRIDER_VERSION, kafka_library_version());
         return EXIT_DONE;
     }
-    if (strcmp(first, "--help") != 0 && strcmp(first, "-h") != 0 && strcmp(first, "help") != 0)
-        return run_named(first, argv + 2);
+    if (!is_help(first))
+        return run_named(argv + 1, false);
     if (argc > 2)
-        return run_named(argv[2], (char *[]){"--help", NULL});
+        return run_named(argv + 2, true);
     print_help(stdout);
     return EXIT_DONE;
 }

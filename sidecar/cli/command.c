@@ -14,6 +14,12 @@ static const struct command_option settings_options[] = {
     {0},
 };
 
+static const struct command_option client_options[] = {
+    {"--json", NULL, "Print the API's answer as JSON, for scripts"},
+    {"--retry-for", "DURATION", "Ask again for this long while the answer is 503 (default: 10s)"},
+    {0},
+};
+
 static const struct command_option help_options[] = {
     {"--help", NULL, "Show this help"},
     {0},
@@ -21,8 +27,13 @@ static const struct command_option help_options[] = {
 
 const struct command_option *command_option_at(const struct command *command, size_t place)
 {
+    bool is_client = command->work != NULL;
     const struct command_option *lists[] = {
-        command->options, command->takes_settings ? settings_options : NULL, help_options};
+        command->options,
+        is_client ? client_options : NULL,
+        is_client || command->takes_settings ? settings_options : NULL,
+        help_options,
+    };
 
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         for (const struct command_option *option = lists[i]; option != NULL && option->name != NULL;
@@ -127,29 +138,38 @@ int invocation_duration(const struct invocation *invocation, const char *option,
     return 0;
 }
 
-static void write_line(FILE *stream, const char *prefix, const char *text)
+static PRINTF_LIKE(2, 0) void write_line(FILE *stream, const char *format, va_list arguments)
 {
+    CLEANUP(release_memory) char *text = NULL;
     CLEANUP(buffer_free) struct buffer line = {0};
+    int size = vasprintf(&text, format, arguments);
 
+    INVARIANT(size >= 0);
     printable_append(&line, bytes_of(text));
-    fprintf(stream, "%s%s\n", prefix, buffer_text(&line));
+    fprintf(stream, "%s\n", buffer_text(&line));
     (void)fflush(stream);
 }
 
 void command_say(const char *format, ...)
 {
-    CLEANUP(release_memory) char *text = NULL;
     va_list arguments;
 
     va_start(arguments, format);
-    int size = vasprintf(&text, format, arguments);
+    write_line(stdout, format, arguments);
     va_end(arguments);
-    INVARIANT(size >= 0);
-    write_line(stdout, "", text);
+}
+
+void command_note(const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    write_line(stderr, format, arguments);
+    va_end(arguments);
 }
 
 enum exit_status command_fail(enum exit_status status, const struct error *err)
 {
-    write_line(stderr, "outrider: ", err->message);
+    command_note("outrider: %s", err->message);
     return status;
 }

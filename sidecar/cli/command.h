@@ -22,8 +22,10 @@ struct invocation {
     struct texts operands;
 };
 
+struct client;
+
 struct command {
-    const char *name;
+    const char *name;     /* One word, or two, as in "dead-letters list". */
     const char *operands; /* As help shows them, or NULL if it takes none. */
     const char *summary;
     const char *details;
@@ -31,6 +33,8 @@ struct command {
     const struct command_option *options; /* Up to an empty row. May be NULL. */
     /* A command that starts modules ends by process_exit instead of returning. */
     enum exit_status (*run)(const struct invocation *invocation);
+    /* In place of `run` for a thin client, which also has --json and the settings. */
+    int (*work)(const struct client *client, struct error *err);
 };
 
 extern const struct command run_command;
@@ -39,6 +43,7 @@ extern const struct command check_command;
 extern const struct command drain_command;
 extern const struct command quiesce_command;
 extern const struct command settings_command;
+extern const struct command status_command;
 
 /* The command's own options and then the shared ones, by place. NULL past the last. */
 const struct command_option *command_option_at(const struct command *command, size_t place);
@@ -57,6 +62,9 @@ int invocation_duration(const struct invocation *invocation, const char *option,
 
 /* A line on standard output, at once, with control characters escaped. */
 void command_say(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* The same on standard error, for what is not the command's result. */
+void command_note(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* Tells the error on standard error, and returns `status`. */
 enum exit_status command_fail(enum exit_status status, const struct error *err);
