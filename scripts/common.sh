@@ -17,25 +17,27 @@ fail() {
     exit 1
 }
 
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
 # Installs those of the named Debian packages that are missing.
 install_packages() {
     if ! command -v apt-get >/dev/null; then
         say "This system has no apt, so I assume that it has the like of: $*"
         return
     fi
-    local package missing=() as_root=()
+    local package missing=()
     for package; do
         [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
             missing+=("$package")
     done
     ((${#missing[@]})) || return 0
-    if ((EUID != 0)); then
-        command -v sudo >/dev/null || fail "there is no sudo; as root, run: apt-get install ${missing[*]}"
-        as_root=(sudo)
-    fi
-    say "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
-    "${as_root[@]}" apt-get update -qq
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    ((EUID == 0)) || command -v sudo >/dev/null ||
+        fail "there is no sudo; as root, run: apt-get install ${missing[*]}"
+    say "Installing with apt-get, as root: ${missing[*]}"
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq --no-install-recommends "${missing[@]}"
 }
 
@@ -54,6 +56,29 @@ install_test_tools() {
         python3 -m venv "$venv"
         "$venv/bin/pip" install -q --disable-pip-version-check -r tests/requirements.txt
         cp tests/requirements.txt "$venv/requirements.txt"
+    fi
+}
+
+# Installs what the tests of the chart, the alerts, the packages and the examples need. Without it
+# they are skipped. Debian 12's promtool comes with a server, so it is unpacked and not installed.
+install_deployment_tools() {
+    install_packages curl dpkg-dev file git jq ruby
+    local tools=$cache/tools package=prometheus
+    if command -v micromamba >/dev/null && [[ ! -x $tools/bin/kube-apiserver ]]; then
+        say "Installing helm, kube-apiserver and etcd into $tools"
+        rm -rf "$tools"
+        micromamba create --quiet --yes --prefix "$tools" --override-channels --channel conda-forge \
+            kubernetes-helm kubernetes-server kubernetes-client etcd
+    fi
+    if command -v apt-get >/dev/null && [[ ! -x $tools/bin/promtool ]]; then
+        say "Unpacking promtool into $tools"
+        apt-cache show "$package" >/dev/null 2>&1 || as_root apt-get update -qq
+        ! apt-cache show promtool >/dev/null 2>&1 || package=promtool
+        mkdir -p "$tools"
+        (cd "$tools" && apt-get download -qq -o APT::Sandbox::User=root "$package")
+        dpkg-deb --fsys-tarfile "$tools/$package"_*.deb |
+            tar -x -C "$tools" --strip-components=2 ./usr/bin/promtool
+        rm "$tools/$package"_*.deb
     fi
 }
 
