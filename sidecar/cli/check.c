@@ -36,8 +36,6 @@ static void judge_dead_letter_topic(struct check *check, const struct kafka_topi
         tell(check, "warning", "cannot tell whether dead letters expire: allow DescribeConfigs");
     else if (!kafka_topic_expires(topic))
         tell(check, "ok", "keeps its dead letters");
-    else if (check->config.dead_letters.allow_expiry)
-        tell(check, "warning", "dead letters expire, as dead_letters.allow_expiry permits");
     else
         tell_failure(check, "dead letters would expire: set its cleanup.policy to compact");
 }

@@ -17,9 +17,6 @@ static const struct setting SETTINGS[] = {
     {"refresh", SETTING_DURATION, offsetof(struct dead_letter_settings, refresh_ms),
      .preset = "10s", .min = "100ms", .max = "1h",
      .help = "How often the metric and the status learn of other pods' dead letters."},
-    {"allow_expiry", SETTING_FLAG, offsetof(struct dead_letter_settings, allow_expiry),
-     .preset = "false",
-     .help = "Write dead letters even to a topic whose retention will delete them."},
     {0},
 };
 
@@ -69,7 +66,6 @@ struct dead_letters *dead_letters_new(const struct dead_letter_settings *setting
         .kafka = parts->kafka,
         .writer = parts->writer,
         .topic = letters->topic,
-        .allow_expiry = settings->allow_expiry,
         .on_written = on_written,
         .context = letters,
     });
@@ -179,7 +175,8 @@ json_t *dead_letters_status(const struct dead_letters *letters)
 {
     const struct dead_letter_services *services = &letters->services;
 
-    return json_pack("{s:s, s:I, s:I, s:I, s:o, s:o}", "topic", letters->topic, "total",
+    return json_pack("{s:s, s:b, s:I, s:I, s:I, s:o, s:o}", "topic", letters->topic, "expiring",
+                     letter_writer_topic_expires(letters->writer), "total",
                      (json_int_t)letter_follower_total(services->follower), "waiting",
                      (json_int_t)letter_writer_backlog(letters->writer), "replaying",
                      (json_int_t)letter_desk_counts(services->desk).replaying, "trouble",
@@ -193,6 +190,9 @@ static const struct metric WAITING = {"outrider_dead_letters_waiting", METRIC_GA
                                       "Dead letters of this pod that Kafka has yet to confirm."};
 static const struct metric BLOCKED = {"outrider_dead_letters_blocked", METRIC_GAUGE,
                                       "1 while the dead-letter topic cannot be written."};
+static const struct metric EXPIRING = {
+    "outrider_dead_letters_expiring", METRIC_GAUGE,
+    "1 while the dead-letter topic's retention will delete letters."};
 static const struct metric PARKED = {"outrider_dead_letters_parked_total", METRIC_COUNTER,
                                      "Messages that this pod gave up on."};
 static const struct metric REPLAYS = {"outrider_dead_letter_replays_total", METRIC_COUNTER,
@@ -207,6 +207,7 @@ void dead_letters_metrics(const struct dead_letters *letters, struct metrics *ou
     metrics_add(out, &TOTAL, NULL, (double)letter_follower_total(letters->services.follower));
     metrics_add(out, &WAITING, NULL, (double)letter_writer_backlog(letters->writer));
     metrics_add(out, &BLOCKED, NULL, letter_writer_trouble(letters->writer) != NULL);
+    metrics_add(out, &EXPIRING, NULL, letter_writer_topic_expires(letters->writer));
     metrics_add(out, &PARKED, NULL, (double)letters->parked);
     metrics_add(out, &REPLAYS, "succeeded", (double)counts.replayed);
     metrics_add(out, &REPLAYS, "failed", (double)counts.failed_again);

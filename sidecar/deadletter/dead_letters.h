@@ -12,7 +12,6 @@ struct subscriptions;
 struct dead_letter_settings {
     const char *topic; /* NULL for the default. */
     uint64_t refresh_ms;
-    bool allow_expiry;
 };
 
 /* The settings under `dead_letters`. */

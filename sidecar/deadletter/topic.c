@@ -17,14 +17,14 @@ static const struct backoff RETRIES = {.delay_ms = 50, .multiplier = 2, .max_del
 
 struct letter_topic {
     const char *name;
-    bool allow_expiry;
     done_fn *on_fit;
     void *context;
     struct kafka_admin *admin;
     struct timer *timer;
     bool checking;
     bool wanted; /* A letter waits for it. */
-    bool warned; /* That it is used although it might expire. */
+    bool expires;
+    bool warned; /* That it cannot be checked. */
     uint64_t failures;
     uint64_t fit_until_ms;
     size_t size_max;
@@ -84,12 +84,19 @@ static void on_created(void *context, const struct error *err)
     found_unfit(topic, &why);
 }
 
-static void warn_once(struct letter_topic *topic, const char *risk)
+/* Holding letters back would save none: their messages expire in their own topics too. */
+static void report_expiry(struct letter_topic *topic, const struct kafka_topic *found)
 {
-    if (!topic->warned)
-        log_warning("the dead-letter topic %s %s; it should have cleanup.policy=compact",
-                    topic->name, risk);
-    topic->warned = true;
+    if (kafka_topic_expires(found) && !topic->expires)
+        log_error("the dead-letter topic %s would expire its records: set its cleanup.policy to "
+                  "compact",
+                  topic->name);
+    if (!found->config_known && !topic->warned)
+        log_warning("the dead-letter topic %s cannot be checked without the DescribeConfigs ACL; "
+                    "it should have cleanup.policy=compact",
+                    topic->name);
+    topic->expires = kafka_topic_expires(found);
+    topic->warned |= !found->config_known;
 }
 
 static void on_described(void *context, const struct kafka_topic *found, const struct error *err)
@@ -103,17 +110,8 @@ static void on_described(void *context, const struct kafka_topic *found, const s
         why = *err;
         error_wrap(&why, "the dead-letter topic %s", topic->name);
         found_unfit(topic, &why);
-    } else if (kafka_topic_expires(found) && !topic->allow_expiry) {
-        error_set(&why, ERROR_REFUSED,
-                  "the dead-letter topic %s would expire its records; set its cleanup.policy to "
-                  "compact, or accept the loss with dead_letters.allow_expiry",
-                  topic->name);
-        found_unfit(topic, &why);
     } else {
-        if (kafka_topic_expires(found))
-            warn_once(topic, "lets its records expire");
-        else if (!found->config_known)
-            warn_once(topic, "cannot be checked without the DescribeConfigs ACL");
+        report_expiry(topic, found);
         found_fit(topic, found);
     }
 }
@@ -134,14 +132,12 @@ static void on_timer(void *context)
 }
 
 struct letter_topic *letter_topic_new(uv_loop_t *loop, const struct kafka_settings *kafka,
-                                      const char *name, bool allow_expiry, done_fn *on_fit,
-                                      void *context)
+                                      const char *name, done_fn *on_fit, void *context)
 {
     struct letter_topic *topic = NEW(struct letter_topic);
 
     *topic = (struct letter_topic){
         .name = name,
-        .allow_expiry = allow_expiry,
         .warned = kafka->in_memory, /* Where nothing lasts anyway. */
         .on_fit = on_fit,
         .context = context,
@@ -164,6 +160,11 @@ bool letter_topic_admit(struct letter_topic *topic)
 const char *letter_topic_trouble(const struct letter_topic *topic)
 {
     return topic->trouble;
+}
+
+bool letter_topic_expires(const struct letter_topic *topic)
+{
+    return topic->expires;
 }
 
 size_t letter_topic_size_max(const struct letter_topic *topic)

@@ -253,8 +253,7 @@ struct letter_writer *letter_writer_new(const struct letter_writer_parts *parts)
     struct letter_writer *writer = NEW(struct letter_writer);
 
     writer->parts = *parts;
-    writer->topic = letter_topic_new(parts->loop, parts->kafka, parts->topic, parts->allow_expiry,
-                                     on_topic_fit, writer);
+    writer->topic = letter_topic_new(parts->loop, parts->kafka, parts->topic, on_topic_fit, writer);
     writer->retry = timer_new(parts->loop, on_retry, writer);
     list_init(&writer->waiting);
     list_init(&writer->refused);
@@ -269,6 +268,11 @@ void letter_writer_check_topic(struct letter_writer *writer)
 size_t letter_writer_backlog(const struct letter_writer *writer)
 {
     return writer->backlog;
+}
+
+bool letter_writer_topic_expires(const struct letter_writer *writer)
+{
+    return letter_topic_expires(writer->topic);
 }
 
 const char *letter_writer_trouble(const struct letter_writer *writer)

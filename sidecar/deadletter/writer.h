@@ -10,7 +10,6 @@ struct letter_writer_parts {
     const struct kafka_settings *kafka;
     struct kafka_writer *writer;
     const char *topic;
-    bool allow_expiry;
     done_fn *on_written; /* After each letter or tombstone that Kafka confirms. */
     void *context;
 };
@@ -33,6 +32,8 @@ void letter_writer_erase(struct letter_writer *writer, const struct letter_entry
 
 /* How many letters Kafka has yet to confirm. */
 size_t letter_writer_backlog(const struct letter_writer *writer);
+
+bool letter_writer_topic_expires(const struct letter_writer *writer);
 
 /* Why letters cannot be written now, or NULL. */
 const char *letter_writer_trouble(const struct letter_writer *writer);

@@ -53,27 +53,16 @@ def test_the_offset_holds_while_the_topic_cannot_be_created(kafka, topic, app, m
     assert trouble(sidecar) is None and len(app.calls) == 1
 
 
-def test_nothing_is_written_to_a_topic_that_would_expire_it(kafka, topic, app, make_sidecar, name):
+def test_a_topic_that_would_expire_letters_is_reported(kafka, topic, app, make_sidecar, name):
     kafka.create_topic(name)
     app.answer = lambda _: reject()
     sidecar = make_sidecar(subscriptions=[subscription(topic, app)])
+
     sidecar.wait_for_log("would expire its records")
-    wait_until_parking_waits(sidecar, kafka, topic)
-    assert kafka.count(name) == 0
-
-    kafka.configure_topic(name, COMPACTED)
-    sidecar.wait_for_dead_letters(1)
-
-
-def test_expiry_can_be_accepted(kafka, topic, app, make_sidecar, name):
-    kafka.create_topic(name)
-    app.answer = lambda _: reject()
-    sidecar = make_sidecar(
-        subscriptions=[subscription(topic, app)], dead_letters={"allow_expiry": True}
-    )
+    assert sidecar.status()["dead_letters"]["expiring"] is True
+    assert sidecar.metric("outrider_dead_letters_expiring") == 1
     kafka.produce(topic, ["order"])
     sidecar.wait_for_dead_letters(1)
-    assert "lets its records expire" in sidecar.log
 
 
 def test_a_deleted_topic_comes_back_compacted(kafka, topic, app, make_sidecar, name):
