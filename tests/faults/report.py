@@ -2,14 +2,16 @@
 
 import threading
 from collections import Counter, defaultdict
+from collections.abc import Callable
 
 EXAMPLES = 5
 
 
 class Report:
-    """Any thread may add to it. One violation makes the run red."""
+    """Any thread may add to it. One violation makes the run red, and the first few are noted."""
 
-    def __init__(self) -> None:
+    def __init__(self, note: Callable[[str], None]) -> None:
+        self._note = note
         self.violations: Counter[str] = Counter()
         self._examples: dict[str, list[str]] = defaultdict(list)
         self._figures: dict[str, Counter[str]] = defaultdict(Counter)
@@ -20,6 +22,7 @@ class Report:
             self.violations[check] += 1
             if self.violations[check] <= EXAMPLES:
                 self._examples[check].append(example)
+                self._note(f"VIOLATED: {check}: {example}")
 
     def count(self, group: str, name: str, amount: int = 1) -> None:
         with self._lock:

@@ -38,7 +38,7 @@ def run(directory: Path, cluster: Cluster, options: Options) -> Report:
         for name in options.workloads:
             workloads.append(WORKLOADS[name](world))
         _exercise(world, workloads, kinds)
-    except Exception:
+    except (Exception, KeyboardInterrupt):
         world.report.violation("unexpected error", traceback.format_exc())
     finally:
         world.ended.set()

@@ -50,7 +50,7 @@ class World:
         self.kafka = cluster.kafka
         self.options = options
         self.calm = calm
-        self.report = Report()
+        self.report = Report(self.note)
         self.pods: list[Pod] = []
         self.began = time.time()
         self.ended = threading.Event()

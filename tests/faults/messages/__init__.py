@@ -91,12 +91,12 @@ class Messages(Workload):
         )
 
     def finish(self) -> None:
-        def acknowledged() -> int:
-            return self._history.count(Outcome.ACKNOWLEDGED)
+        options = self.world.options
 
-        while (count := acknowledged()) < self.world.options.messages:
-            patience_s = self.world.options.patience_s
-            wait_until(lambda: acknowledged() > count, "a publish to succeed", patience_s)
+        def caught_up() -> bool:
+            return self._history.count(Outcome.ACKNOWLEDGED) >= options.messages
+
+        wait_until(caught_up, "the publishers to catch up", options.seconds + options.patience_s)
         self._enough.set()
         for publisher in self._publishers:
             publisher.join(self.world.options.patience_s)

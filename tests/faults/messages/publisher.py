@@ -50,7 +50,7 @@ class Publisher:
             headers["Idempotency-Key"] = f"{self._stream.name}-{numbers.start}"
         forgets_reply = retries and random.random() < 0.1
         query = "?wait=1s"
-        if not self._stream.delayed and random.random() < 0.05:
+        if not self._stream.delayed and random.random() < 0.03:
             query += "&confirm=kafka"
         if self._stream.delayed:
             due_ms = int((time.time() + random.uniform(0.1, 3)) * 1000)
@@ -100,7 +100,7 @@ class Publisher:
             if isinstance(error, TimeoutError) or not self._stream.pod.role.durable:
                 self._stream.overtaken.update(numbers)
             return Outcome.UNKNOWN
-        report.count("requests", f"answered with {response.status}:")
+        report.count("requests", f"answered ({response.status})")
         if response.status in (200, 202):
             self._stream.overtaken.difference_update(numbers)
             self._record_ids(numbers, response)
