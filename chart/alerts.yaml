@@ -64,6 +64,13 @@ groups:
         annotations:
           summary: "The sidecar at {{ $labels.instance }} cannot write its dead-letter topic."
 
+      - alert: OutriderDeadLettersExpiring
+        expr: max by (namespace, job) (outrider_dead_letters_expiring) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Kafka will delete the dead letters of {{ $labels.job }}."
+
       - alert: OutriderBreakerOpen
         expr: max by (namespace, job, subscription) (outrider_subscription_breaker_open) == 1
         for: 5m

@@ -3,6 +3,8 @@
 # The application's container. It takes any field of a Kubernetes container, and gets the
 # sidecar's address in OUTRIDER_URL. Its `ports` get a Service.
 app:
+  # With false, Outrider runs alone, as a mirror or an outbox relay may.
+  enabled: true
   image: ""
   securityContext: &restricted
     runAsNonRoot: true

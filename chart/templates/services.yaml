@@ -8,7 +8,7 @@ spec:
   clusterIP: None
   selector: {{- include "outrider.selector" . | nindent 4 }}
 {{- end }}
-{{- if and .Values.workload.enabled .Values.app.ports }}
+{{- if and .Values.workload.enabled .Values.app.enabled .Values.app.ports }}
 ---
 apiVersion: v1
 kind: Service

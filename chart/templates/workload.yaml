@@ -1,6 +1,11 @@
 {{- if .Values.workload.enabled }}
 {{- $kind := .Values.workload.kind }}
-{{- $_ := required "app.image: name your application's image, or set workload.enabled to false to use the templates alone" .Values.app.image }}
+{{- if .Values.app.enabled }}
+  {{- $_ := required "app.image: name your application's image, or set app.enabled to false to run Outrider alone" .Values.app.image }}
+{{- else if eq $kind "Job" }}
+  {{- fail "app.enabled: a Job of Outrider alone would never end: use workload.kind Deployment" }}
+{{- end }}
+{{- $main := .Values.app.enabled | ternary (.Values.app.name | default "app") "outrider" }}
 {{- if hasKey .Values.pod "terminationGracePeriodSeconds" }}
   {{- fail "pod.terminationGracePeriodSeconds follows from workload.appStopSeconds and config.shutdown.timeout: set those" }}
 {{- end }}
@@ -28,20 +33,26 @@ spec:
   template:
     metadata:
       labels: {{- merge (include "outrider.selector" . | fromYaml) (.Values.pod.labels | default dict) | toYaml | nindent 8 }}
-      {{- $default := dict "kubectl.kubernetes.io/default-container" (.Values.app.name | default "app") }}
+      {{- $default := dict "kubectl.kubernetes.io/default-container" $main }}
       annotations: {{- merge dict (.Values.pod.annotations | default dict) $default | toYaml | nindent 8 }}
     spec:
       restartPolicy: {{ .Values.pod.restartPolicy | default (eq $kind "Job" | ternary "Never" "Always") }}
       terminationGracePeriodSeconds: {{ include "outrider.gracePeriod" . }}
+      {{- if .Values.app.enabled }}
       initContainers:
         {{- include "outrider.container" . | nindent 8 }}
         {{- with .Values.pod.initContainers }}{{ toYaml . | nindent 8 }}{{ end }}
       containers:
-        - name: {{ .Values.app.name | default "app" | quote }}
-          {{- omit .Values.app "name" "env" | toYaml | nindent 10 }}
+        - name: {{ quote $main }}
+          {{- omit .Values.app "enabled" "name" "env" | toYaml | nindent 10 }}
           env:
             {{- include "outrider.env" . | nindent 12 }}
             {{- with .Values.app.env }}{{ toYaml . | nindent 12 }}{{ end }}
+      {{- else }}
+      initContainers: {{- .Values.pod.initContainers | default list | toYaml | nindent 8 }}
+      containers:
+        {{- omit (include "outrider.container" . | fromYamlArray | first) "restartPolicy" | list | toYaml | nindent 8 }}
+      {{- end }}
         {{- with .Values.pod.containers }}{{ toYaml . | nindent 8 }}{{ end }}
       {{- include "outrider.podBase" . | nindent 6 }}
 {{- end }}
