@@ -7,6 +7,8 @@ install(FILES outrider.yaml DESTINATION ${CMAKE_INSTALL_DATADIR}/outrider)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)
 
 set(CPACK_GENERATOR DEB)
+# Told of Makefiles, CPack would first build everything, the tests too.
+set(CPACK_CMAKE_GENERATOR Ninja)
 set(CPACK_PACKAGE_CONTACT "The Outrider authors")
 set(CPACK_PACKAGE_DESCRIPTION
     "A service posts messages to it over HTTP. Outrider gets them into Kafka,
