@@ -9,8 +9,19 @@
 #include "sidecar/kafka/client.h"
 
 static const struct command *const commands[] = {
-    &run_command,     &dev_command,      &check_command,  &drain_command,
-    &quiesce_command, &settings_command, &status_command,
+    &run_command,
+    &dev_command,
+    &check_command,
+    &drain_command,
+    &quiesce_command,
+    &settings_command,
+    &status_command,
+    &publish_command,
+    &letters_list_command,
+    &letters_summary_command,
+    &letters_show_command,
+    &letters_replay_command,
+    &letters_discard_command,
 };
 
 static bool is_in_group(const struct command *command, const char *word)

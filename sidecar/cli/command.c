@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/encoding.h"
 #include "base/memory.h"
 #include "base/settings_hint.h"
@@ -163,6 +164,21 @@ void command_note(const char *format, ...)
 {
     va_list arguments;
 
+    va_start(arguments, format);
+    write_line(stderr, format, arguments);
+    va_end(arguments);
+}
+
+void progress_tell(struct progress *progress, const char *format, ...)
+{
+    uint64_t now_ms = clock_steady_ms();
+    va_list arguments;
+
+    if (progress->due_ms == 0)
+        progress->due_ms = now_ms + SECOND_MS;
+    if (now_ms < progress->due_ms)
+        return;
+    progress->due_ms = now_ms + SECOND_MS;
     va_start(arguments, format);
     write_line(stderr, format, arguments);
     va_end(arguments);

@@ -44,6 +44,12 @@ extern const struct command drain_command;
 extern const struct command quiesce_command;
 extern const struct command settings_command;
 extern const struct command status_command;
+extern const struct command publish_command;
+extern const struct command letters_list_command;
+extern const struct command letters_summary_command;
+extern const struct command letters_show_command;
+extern const struct command letters_replay_command;
+extern const struct command letters_discard_command;
 
 /* The command's own options and then the shared ones, by place. NULL past the last. */
 const struct command_option *command_option_at(const struct command *command, size_t place);
@@ -65,6 +71,14 @@ void command_say(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* The same on standard error, for what is not the command's result. */
 void command_note(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* Zeroed at first. */
+struct progress {
+    uint64_t due_ms;
+};
+
+/* A note at most once a second, and none for work that takes less. */
+void progress_tell(struct progress *progress, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Tells the error on standard error, and returns `status`. */
 enum exit_status command_fail(enum exit_status status, const struct error *err);

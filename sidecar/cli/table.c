@@ -22,6 +22,11 @@ const json_t *member_at(const json_t *object, const char *path)
     return object;
 }
 
+intmax_t member_number(const json_t *object, const char *path)
+{
+    return json_integer_value(member_at(object, path));
+}
+
 static bool is_absent(const json_t *value)
 {
     return value == NULL || json_is_null(value);

@@ -22,6 +22,9 @@ struct column {
 /* NULL if there is no such member. */
 const json_t *member_at(const json_t *object, const char *path);
 
+/* 0 if there is no such number. */
+intmax_t member_number(const json_t *object, const char *path);
+
 /* A line of headings, and a line for each object of the array `rows`. Nothing if it is empty. */
 void table_print(const struct column *columns, const json_t *rows);
 
