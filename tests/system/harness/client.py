@@ -67,7 +67,9 @@ class Client:
         """A new connection, for the caller to use and close."""
         unix = self.address.startswith("unix:")
         host, _, port = self.address.rpartition(":")
-        connection = socket.socket(socket.AF_UNIX if unix else socket.AF_INET)
+        family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+        host = host.strip("[]")
+        connection = socket.socket(socket.AF_UNIX if unix else family)
         connection.settimeout(PATIENCE_S)
         try:
             connection.connect(self.address.removeprefix("unix:") if unix else (host, int(port)))

@@ -215,7 +215,7 @@ class Sidecar(Process, Client):
     def _announced(self, words: str) -> str:
         def address() -> re.Match[str] | None:
             running, log = self.running, self.log_of_this_run
-            found = re.search(rf"{words} (unix:[^\s\",]+|[\d.]+:\d+)", log)
+            found = re.search(rf"{words} (unix:[^\s\",]+|[][\da-f.:]+:\d+)", log)
             assert found or running, f"the sidecar exited with status {self.wait()}:\n{log}"
             return found
 
