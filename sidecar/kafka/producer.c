@@ -28,7 +28,8 @@ struct outlet {
 };
 
 static const struct property defaults[] = {
-    {"linger.ms", "2"},
+    /* Just long enough for what is handed over at one time to travel together. */
+    {"linger.ms", "1"},
     /* Values are sent from where they lie, unless they are too small to be worth an iovec. */
     {"message.copy.max.bytes", "4096"},
     {0},

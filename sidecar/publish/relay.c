@@ -4,9 +4,11 @@
 #include "base/random.h"
 #include "base/timer.h"
 #include "sidecar/kafka/feed.h"
+#include "sidecar/publish/pace.h"
 
 enum {
     IDLE_MS = 30000,
+    GATHER_SIZE_MAX = 768 * KIB,
     STATUS_TOPICS_MAX = 100,
     STATUS_REFUSED_MAX = 100,
 };
@@ -15,6 +17,7 @@ struct relay {
     struct relay_parts parts;
     uint64_t origin;
     struct lane *lanes;
+    struct pace pace;
     struct buffer record; /* Reused for each append. */
 };
 
@@ -28,6 +31,8 @@ struct lane {
     struct timer *idle_timer;
     bool used; /* Since the idle timer started. */
     struct list flights;
+    size_t flights_size;
+    uint64_t gather_until_ms;
     uint64_t taken_until; /* Serials below it have been in a flight. */
     uint64_t abandoned_until;
     char name[];
@@ -41,6 +46,7 @@ static void release_landed(struct lane *lane)
 
         if (!flight_release(flight))
             return;
+        lane->flights_size -= chunk.records.size;
         kafka_feed_release(lane->feed, chunk.records.size, chunk.count);
     }
 }
@@ -53,17 +59,35 @@ static bool has_room(struct lane *lane)
     return kafka_feed_has_room(lane->feed);
 }
 
+/* Not when a request waits for Kafka, or there is enough already. */
+static bool is_gathering(const struct lane *lane, uint64_t now_ms)
+{
+    return now_ms < lane->gather_until_ms && watches_are_empty(lane->route.watches) &&
+           queue_depth(lane->route.queue).size < lane->flights_size + GATHER_SIZE_MAX;
+}
+
+static void launch(struct lane *lane, struct chunk *chunk)
+{
+    lane->taken_until = chunk->first_serial + chunk->count;
+    lane->flights_size += chunk->records.size;
+    kafka_feed_hold(lane->feed, chunk->records.size, chunk->count);
+    list_append(&lane->flights, &flight_launch(&lane->route, chunk, lane->abandoned_until)->link);
+}
+
 static void advance(void *context)
 {
     struct lane *lane = context;
+    uint64_t now_ms = uv_now(lane->relay->parts.loop);
     struct chunk *chunk = NULL;
 
     release_landed(lane);
+    if (is_gathering(lane, now_ms)) {
+        timer_start_by(lane->route.landed, lane->gather_until_ms - now_ms);
+        return;
+    }
     while (has_room(lane) && (chunk = queue_take(lane->route.queue)) != NULL) {
-        lane->taken_until = chunk->first_serial + chunk->count;
-        kafka_feed_hold(lane->feed, chunk->records.size, chunk->count);
-        list_append(&lane->flights,
-                    &flight_launch(&lane->route, chunk, lane->abandoned_until)->link);
+        launch(lane, chunk);
+        lane->gather_until_ms = now_ms + pace_gather_ms(&lane->relay->pace, now_ms);
     }
 }
 
@@ -174,6 +198,7 @@ struct place relay_append(struct relay *relay, struct store_batch *batch,
 
     struct id_text id = id_format(place.id);
     stored.id = id_bytes(&id);
+    pace_count(&relay->pace, uv_now(relay->parts.loop));
     relay->record.size = 0;
     message_pack(&relay->record, &stored);
     queue_append(batch, lane->route.queue, buffer_bytes(&relay->record));

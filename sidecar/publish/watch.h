@@ -23,6 +23,11 @@ struct watches {
     struct watch *by_id;
 };
 
+static inline bool watches_are_empty(const struct watches *watches)
+{
+    return watches->by_id == NULL;
+}
+
 void watches_add(struct watches *watches, struct watch *watch);
 /* Harmless on a watch that has settled. */
 void watches_remove(struct watches *watches, struct watch *watch);
