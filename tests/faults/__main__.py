@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import os
+import resource
 import shutil
 import signal
 import sys
@@ -51,13 +52,15 @@ def main() -> int:
         sabotage=arguments.sabotage and Sabotage(arguments.sabotage),
     )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _, largest_core = resource.getrlimit(resource.RLIMIT_CORE)
+    resource.setrlimit(resource.RLIMIT_CORE, (largest_core, largest_core))
     sys.setswitchinterval(0.001)  # A proxy's thread should not wait long behind a busy client's.
     directory = Path(tempfile.mkdtemp(prefix="outrider-faults-"))
     print(f"Seed {options.seed}, {arguments.brokers} brokers, working in {directory}", flush=True)
     borrowed = None if arguments.brokers else os.environ["OUTRIDER_TEST_BROKERS"]
     with contextlib.closing(Cluster(directory, arguments.brokers, borrowed)) as cluster:
         cluster.start()
-        green = not arguments.self_test or self_test(directory, cluster, options.seed)
+        green = not arguments.self_test or self_test(directory, cluster)
         report = run(directory / "run", cluster, options)
     print(f"\n{report}")
     if report.violations or not green:

@@ -42,7 +42,7 @@ class Strike:
     def fires(self, evidence: Callable[[], bool]) -> None:
         """Waits for the sign that the product has met the fault."""
         try:
-            wait_until(evidence, "a sign of it", self.world.options.patience_s)
+            wait_until(evidence, "a sign of it", self.world.options.fuse_s)
         except AssertionError as error:
             raise NeverFiredError(error) from error
 

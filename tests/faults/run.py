@@ -97,7 +97,9 @@ def _settle(world: World, remaining: Callable[[], int]) -> None:
 
 def _announce(world: World, words: str) -> None:
     world.note(words)
-    print(f"{time.time() - world.began:5.0f} s  {words}", flush=True)
+    print(
+        f"{time.time() - world.began:5.0f} s  {world.directory.name}: {words}\n", end="", flush=True
+    )
 
 
 def _show_progress(world: World, workloads: Sequence[Workload]) -> None:

@@ -50,8 +50,7 @@ class Watch:
         if self._world.ended.is_set():
             return
         if not sidecar.running:
-            self._world.report.violation("crash", f"{pod.name} exited unasked")
-            self._world.note(f"{pod.name} exited unasked")
+            self._world.report.violation("crash", f"{pod.name} exited with {sidecar.wait()}")
             sidecar.start()
         self._rss_mib[pod.name, sidecar.pid].append(sidecar.rss_mib())
         self._peak_mib[pod.name] = max(self._peak_mib[pod.name], sidecar.peak_rss_mib())

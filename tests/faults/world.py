@@ -26,6 +26,7 @@ class Sabotage(Enum):
     SKIP_SYNCS = "skip-syncs"
     DROP_MESSAGE = "drop-message"
     DUD_FAULT = "dud-fault"
+    IGNORE_KEYS = "ignore-keys"
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class Options:
     kinds: tuple[str, ...] = ()  # Empty for all.
     workloads: tuple[str, ...] = ("messages",)
     sabotage: Sabotage | None = None
-    patience_s: float = 90  # For a fault to fire, and for progress after healing.
+    patience_s: float = 90  # For progress after healing.
+    fuse_s: float = 120  # For a fault to fire, which may have to wait for others to heal.
 
 
 class World:

@@ -8,24 +8,9 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
+from harness.disk import Disk
 
 MIB = 1024 * 1024
-
-# Fails fdatasync with EIO for as long as the file that FAIL_SYNC_WHILE names exists.
-FAILING_SYNC = """
-#include <errno.h>
-#include <stdlib.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-int fdatasync(int file)
-{
-    if (access(getenv("FAIL_SYNC_WHILE"), F_OK) != 0)
-        return (int)syscall(SYS_fdatasync, file);
-    errno = EIO;
-    return -1;
-}
-"""
 
 
 @pytest.fixture
@@ -155,16 +140,8 @@ def test_a_disk_that_others_filled_still_drains(
 def test_a_failed_sync_answers_500_and_its_retry_makes_one_message(
     make_sidecar, topic, stored, tmp_path
 ):
-    shim, failing = tmp_path / "failing_sync.so", tmp_path / "failing"
-    compiler = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", shim]
-    subprocess.run(compiler, input=FAILING_SYNC, text=True, check=True)
-    sidecar = make_sidecar(
-        env={
-            "LD_PRELOAD": str(shim),
-            "FAIL_SYNC_WHILE": str(failing),
-            "ASAN_OPTIONS": "verify_asan_link_order=0",
-        }
-    )
+    disk = Disk(tmp_path)
+    sidecar = make_sidecar(env=disk.env, journal={"path": str(disk.root / "journal")})
 
     def publish(value):
         return sidecar.publish(topic, value, key="k", headers={"Idempotency-Key": value})
@@ -173,12 +150,12 @@ def test_a_failed_sync_answers_500_and_its_retry_makes_one_message(
     sidecar.wait_until_drained()
     # With its deletes written, no sync but the next publish's can be the first to fail.
     sidecar.restart()
-    failing.touch()
+    disk.controls.fails_syncs = True
     assert "may or may not be stored" in publish("unknown").problem(500)
     assert "Input/output error" in publish("refused").problem(503)
     assert sidecar.status()["journal"]["state"] == "failing"
 
-    failing.unlink()
+    disk.controls.fails_syncs = False
     wait_until(lambda: publish("unknown").status == 202, "the retry to be accepted")
     publish("after").expect(202)
     assert [record.value for record in stored(sidecar)] == [b"before", b"unknown", b"after"]

@@ -10,7 +10,7 @@ from harness import unique, wait_until
 from ..nemesis import Kind, Strike
 from ..pod import Pod, Role
 from ..workload import Workload
-from ..world import World
+from ..world import Sabotage, World
 from .application import LEASE_S, Application, Leases, Mood, Puller, PushService
 from .checker import Checker
 from .commits import Commits
@@ -144,6 +144,7 @@ class Messages(Workload):
 
     def _settings(self, pod: str, *, consumes: bool) -> dict[str, Any]:
         common = {
+            "order": "none" if self.world.options.sabotage is Sabotage.IGNORE_KEYS else "key",
             "window": "8MiB",
             "handover_timeout": self.world.timeout(1),
             "retry": {"attempts": 4, "delay": "20ms", "max_delay": "200ms"},

@@ -56,6 +56,10 @@ class Checker:
             stream: array("q", itertools.repeat(0, len(stream.outcomes)))
             for stream in history.streams.values()
         }
+        self._dropped = None
+        if world.options.sabotage is Sabotage.DROP_MESSAGE:
+            stream = next(iter(history.streams.values()))
+            self._dropped = stream, stream.outcomes.index(Outcome.ACKNOWLEDGED)
         self._latest_published: dict[str, int] = {}
         self._latest_in_kafka: dict[str, int] = {}
         self._partitions: dict[str, int] = {}
@@ -94,7 +98,7 @@ class Checker:
                 self._report.violation("altered", f"{_place(record)} has {record.value()!r}")
                 continue
             stream, number = found
-            if number == 0 and self._world.options.sabotage is Sabotage.DROP_MESSAGE:
+            if found == self._dropped:
                 continue
             self._check_record(stream, number, record)
             if key is not None:
