@@ -43,6 +43,17 @@ function(add_layer folder)
   target_link_libraries(${name} PUBLIC ${layer_USES} PRIVATE ${layer_WRAPS})
 endfunction()
 
+# Gives `layer` the list <layer>_files (see base/embedded.h), of the files that match the patterns.
+function(embed_files layer)
+  file(GLOB files CONFIGURE_DEPENDS ${ARGN})
+  set(output ${PROJECT_BINARY_DIR}/${layer}_files.c)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+  add_custom_command(OUTPUT ${output} DEPENDS ${files} ${script} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DSYMBOL=${layer}_files -DOUTPUT=${output} "-DFILES=${files}"
+            -P ${script})
+  target_sources(${layer} PRIVATE ${output})
+endfunction()
+
 add_layer(base USES PkgConfig::libuv PkgConfig::jansson PkgConfig::libxxhash Threads::Threads m
           WRAPS PkgConfig::yaml-0.1 PkgConfig::libcrypto)
 add_layer(store USES base WRAPS PkgConfig::rocksdb)
@@ -53,7 +64,9 @@ add_layer(sidecar/publish USES kafka store)
 add_layer(sidecar/deliver USES kafka http)
 add_layer(sidecar/deadletter USES publish deliver)
 add_layer(sidecar/api USES deadletter)
-add_layer(sidecar/cli USES api)
+add_layer(sidecar/console USES http)
+embed_files(console sidecar/console/page/*.*)
+add_layer(sidecar/cli USES api console)
 
 add_executable(outrider sidecar/main.c)
 target_link_libraries(outrider PRIVATE cli)

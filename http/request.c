@@ -192,13 +192,25 @@ static int check_size(const struct http_request *request, uint64_t size, struct 
                        size_max);
 }
 
+static bool needs_token(const struct http_request *request, const char *method)
+{
+    struct match match = {0};
+    struct refusal unused;
+    bool found = router_match(&request->server->router, method,
+                              bytes_at(request->uri, request->uri_size), &match, &unused) == 0;
+
+    buffer_free(&match.decoded);
+    return !found || !match.route->row->needs_no_token;
+}
+
 static int admit(struct http_request *request, const char *method, uint64_t size,
                  struct refusal *refusal)
 {
     struct http_server *server = request->server;
 
     if (!server->unguarded &&
-        guard_check(&server->guard, http_request_headers(request), refusal) < 0)
+        guard_check(&server->guard, http_request_headers(request), refusal) < 0 &&
+        (refusal->status != 401 || needs_token(request, method)))
         return -1;
     if (server->stopping)
         return refusal_set(refusal, 503,

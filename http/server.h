@@ -53,6 +53,7 @@ struct http_route {
     const char *path; /* A segment such as "{topic}" matches any one. */
     void (*handle)(void *context, struct http_request *request);
     const char *const *query; /* The parameters that it takes, up to NULL. Others get a 400. */
+    bool needs_no_token;      /* Host and Origin are checked all the same. */
 };
 
 /* Adds `routes`, up to an empty row, and keeps them. Where several paths match, the one with a

@@ -14,7 +14,7 @@ LAYERS = [
     ["sidecar/kafka/"],
     ["sidecar/publish/", "sidecar/deliver/"],
     ["sidecar/deadletter/"],
-    ["sidecar/api/"],
+    ["sidecar/api/", "sidecar/console/"],
     ["sidecar/cli/"],
     ["sidecar/main.c"],
     ["tests/"],

@@ -15,5 +15,7 @@
     {"--until", "TIME", "Only before this time"}
 // clang-format on
 
-/* Adds those that were given to the query, and returns whether there were any. */
-bool letter_filters_add(const struct invocation *invocation, struct buffer *target);
+/* Adds those that were given to the query, and returns whether there were any. `until` replaces
+ * that option, unless it is NULL. */
+bool letter_filters_add(const struct invocation *invocation, const char *until,
+                        struct buffer *target);

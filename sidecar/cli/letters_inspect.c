@@ -82,7 +82,7 @@ static int search(const struct client *client, const char *path, void (*print)(c
     CLEANUP(buffer_free) struct buffer target = {0};
 
     buffer_append(&target, bytes_of(path));
-    letter_filters_add(client->invocation, &target);
+    letter_filters_add(client->invocation, NULL, &target);
     target_add(&target, "limit", invocation_value(client->invocation, "--limit"));
     target_add(&target, "cursor", invocation_value(client->invocation, "--cursor"));
     return client_show(client, (struct api_call){"GET", buffer_text(&target)}, print, err);

@@ -41,7 +41,7 @@ static int resolve_one(const struct client *client, const struct action *action,
     CLEANUP(buffer_free) struct buffer answer = {0};
     const char *id = client->invocation->operands.items[0];
 
-    if (letter_filters_add(client->invocation, &target) || has(client, "--all") ||
+    if (letter_filters_add(client->invocation, NULL, &target) || has(client, "--all") ||
         has(client, "--dry-run") || has(client, "--rate"))
         return error_set(err, ERROR_INVALID,
                          "an ID goes without filters, --all, --dry-run and --rate");
@@ -127,43 +127,43 @@ static int run_job(const struct client *client, const struct action *action, con
     return waits ? judge(job, err) : 0;
 }
 
-static json_t *count_matches(const struct client *client, const char *target, struct error *err)
+static int report_count(const struct client *client, const struct action *action, intmax_t matched)
 {
-    CLEANUP(release_memory) char *dry_run = text_format("%s&dry_run=true", target);
-
-    return client_ask(client, (struct api_call){"POST", dry_run}, err);
-}
-
-static int resolve_many(const struct client *client, const struct action *action, struct error *err)
-{
-    CLEANUP(buffer_free) struct buffer target = {0};
-    int64_t counted_at_ms = clock_wall_ms();
-
-    buffer_printf(&target, "/v1/dead-letters/%s?all=true", action->verb);
-    if (!letter_filters_add(client->invocation, &target) && !has(client, "--all"))
-        return error_set(err, ERROR_INVALID, "say which to %s: an ID, a filter, or --all",
-                         action->verb);
-    target_add(&target, "rate", invocation_value(client->invocation, "--rate"));
-    if (has(client, "--yes") && !has(client, "--dry-run"))
-        return run_job(client, action, buffer_text(&target), err);
-
-    /* Letters that come while a person thinks it over are not among those agreed to. */
-    if (!has(client, "--until"))
-        target_add(&target, "until", time_format(counted_at_ms).text);
-    CLEANUP(release_json) json_t *count = count_matches(client, buffer_text(&target), err);
-    intmax_t matched = member_number(count, "matched");
-
-    if (count == NULL)
-        return -1;
-    if (matched > 0 && !has(client, "--dry-run"))
-        return confirm(action, matched, err) < 0
-                   ? -1
-                   : run_job(client, action, buffer_text(&target), err);
     if (client->json)
-        print_json(json_incref(count));
+        print_json(json_pack("{ss sb sI}", "action", action->verb, "dry_run", true, "matched",
+                             (json_int_t)matched));
     else
         command_say("%jd dead letters match, and none was %s", matched, action->past);
     return 0;
+}
+
+/* A job ends at the newest letter counted, so none that comes meanwhile is taken unasked. */
+static int resolve_many(const struct client *client, const struct action *action, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer target = {0};
+    int64_t newest_ms = 0;
+
+    buffer_append(&target, BYTES("/v1/dead-letters?limit=1"));
+    if (!letter_filters_add(client->invocation, NULL, &target) && !has(client, "--all"))
+        return error_set(err, ERROR_INVALID, "say which to %s: an ID, a filter, or --all",
+                         action->verb);
+    CLEANUP(release_json)
+    json_t *page = client_ask(client, (struct api_call){"GET", buffer_text(&target)}, err);
+    const json_t *newest = json_array_get(member_at(page, "dead_letters"), 0);
+    intmax_t matched = member_number(page, "total");
+
+    if (page == NULL)
+        return -1;
+    if (has(client, "--dry-run") ||
+        !time_parse(json_bytes(member_at(newest, "dead_at")), &newest_ms))
+        return report_count(client, action, matched);
+    if (!has(client, "--yes") && confirm(action, matched, err) < 0)
+        return -1;
+    target.size = 0;
+    buffer_printf(&target, "/v1/dead-letters/%s", action->verb);
+    letter_filters_add(client->invocation, time_format(newest_ms + 1).text, &target);
+    target_add(&target, "rate", invocation_value(client->invocation, "--rate"));
+    return run_job(client, action, buffer_text(&target), err);
 }
 
 static int resolve(const struct client *client, const struct action *action, struct error *err)

@@ -35,11 +35,10 @@ struct batch {
 static int add_line(const struct feed *feed, struct bytes line, struct batch *batch,
                     struct error *err)
 {
-    const struct bytes mark = BYTES("\xef\xbb\xbf");
     struct message message = feed->model;
 
-    if (feed->lines_done + batch->lines == 0 && bytes_start_with(line, mark))
-        line = bytes_after(line, mark.size);
+    if (feed->lines_done + batch->lines == 0)
+        line = bytes_skip_bom(line);
     if (line.size > 0 && line.data[line.size - 1] == '\r')
         line.size--;
     if (bytes_trim(line).size == 0)

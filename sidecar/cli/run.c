@@ -10,6 +10,7 @@
 #include "sidecar/api/subscription_routes.h"
 #include "sidecar/cli/process.h"
 #include "sidecar/cli/publishing.h"
+#include "sidecar/console/console.h"
 #include "sidecar/kafka/mock.h"
 
 enum {
@@ -90,6 +91,7 @@ static struct ops *add_routes(struct sidecar *sidecar)
     message_routes_add(sidecar->api, &message_parts);
     subscription_routes_add(sidecar->api, sidecar->subscriptions, &config->limits);
     dead_letter_routes_add(sidecar->api, publishing->dead_letters, &config->limits);
+    console_routes_add(sidecar->api);
     return ops_routes_add(&ops_parts);
 }
 

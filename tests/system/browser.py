@@ -1,0 +1,31 @@
+"""Drives the console in the Chromium that is on PATH."""
+
+import contextlib
+import shutil
+
+from playwright.sync_api import expect, sync_playwright
+
+from harness.support import PATIENCE_S
+
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+expect.set_options(timeout=1000 * PATIENCE_S)
+
+
+@contextlib.contextmanager
+def chromium():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert path, "these tests need Chromium on PATH: scripts/test installs it"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def link(within, name):
+    return within.get_by_role("link", name=name, exact=True)
+
+
+def card(page, title):
+    return page.locator("section", has=page.get_by_role("heading", name=title))
