@@ -20,7 +20,7 @@ void buffer_append_byte(struct buffer *buffer, char byte);
 void buffer_append_number(struct buffer *buffer, int64_t number);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* The contents with a terminator after them, which does not count as content. */
+/* The contents with a terminator after them, which does not count as content. It may grow. */
 char *buffer_text(struct buffer *buffer);
 
 /* Never null. */

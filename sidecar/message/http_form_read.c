@@ -195,7 +195,7 @@ static int read_cloud_event_header(struct reader *reader, struct http_header hea
         return -1;
     if (!utf8_is_valid(value))
         return error_set(err, ERROR_INVALID, "a CloudEvents attribute must be UTF-8");
-    buffer_text(&reader->name)[strlen("ce")] = '_';
+    reader->name.data[strlen("ce")] = '_';
     headers_append(&reader->headers, name, value);
     return 0;
 }

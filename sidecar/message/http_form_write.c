@@ -68,6 +68,16 @@ static bool write_cloud_event_header(struct writer *writer, struct header header
                              bytes_after(buffer_bytes(text), header.name.size));
 }
 
+/* Whether the earlier headers of this name are all valid in HTTP. A later one must not overtake one
+ * that waits for Outrider-Headers. */
+static bool keeps_its_order(struct bytes all, struct header header)
+{
+    for (struct header other; headers_next(&all, &other) && other.name.data != header.name.data;)
+        if (bytes_equal(other.name, header.name) && !http_value_is_valid(other.value))
+            return false;
+    return true;
+}
+
 /* Gives a header the HTTP header of its own kind, if its name and value can be read back exactly
  * from there. */
 static bool write_own_line(struct writer *writer, struct bytes all, struct header header)
@@ -84,7 +94,7 @@ static bool write_own_line(struct writer *writer, struct bytes all, struct heade
     if (is_content_type)
         writer->content_type = header.value;
     if (++writer->candidates > OWN_LINES_MAX || !is_lower_case(header.name) ||
-        !(is_list || is_only_one(all, header.name)))
+        !(is_list ? keeps_its_order(all, header) : is_only_one(all, header.name)))
         return false;
     if (is_cloud_event)
         return write_cloud_event_header(writer, header);

@@ -1,5 +1,6 @@
 #include "tests/unit/unit.h"
 
+#include "base/memory.h"
 #include "base/random.h"
 #include "sidecar/message/http_form.h"
 
@@ -215,6 +216,36 @@ static void every_header_of_a_push_can_be_read_back(void **state)
     }
 }
 
+static void a_cloud_event_attribute_keeps_a_name_of_any_length(void **state)
+{
+    for (int length = 1; length < 600; length++) {
+        CLEANUP(release_memory) char *request = text_format("ce-%0*d: v", length, 0);
+        CLEANUP(release_memory) char *name = text_format("ce_%0*d", length, 0);
+        CLEANUP(publication_free) struct publication out = {0};
+        struct bytes value;
+        struct error err;
+
+        assert_int_equal(read_request(request, BYTES(""), &out, &err), 0);
+        assert_true(headers_find(out.entries[0].message.headers, bytes_of(name), &value));
+    }
+}
+
+static void a_repeated_trace_header_does_not_overtake_one_that_http_cannot_carry(void **state)
+{
+    CLEANUP(buffer_free) struct buffer kafka = {0};
+    CLEANUP(buffer_free) struct buffer lines = {0};
+    struct http_header items[HEADERS_MAX];
+
+    headers_append(&kafka, BYTES("baggage"), BYTES("é"));
+    headers_append(&kafka, BYTES("baggage"), BYTES("b"));
+    struct http_headers headers =
+        push(&lines, &(struct message){.headers = buffer_bytes(&kafka)}, NULL, items);
+
+    assert_bytes_equal(http_headers_find(headers, "baggage"), BYTES_NULL);
+    assert_bytes_equal(http_headers_find(headers, "Outrider-Headers"),
+                       BYTES("baggage=%C3%A9,baggage=b"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -224,6 +255,8 @@ int main(void)
         cmocka_unit_test(a_push_gives_known_headers_their_own_lines_only_where_that_is_exact),
         cmocka_unit_test(the_content_type_is_the_messages_then_the_subscriptions_then_a_guess),
         cmocka_unit_test(every_header_of_a_push_can_be_read_back),
+        cmocka_unit_test(a_cloud_event_attribute_keeps_a_name_of_any_length),
+        cmocka_unit_test(a_repeated_trace_header_does_not_overtake_one_that_http_cannot_carry),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
