@@ -190,12 +190,11 @@ void queue_release(struct store_batch *batch, struct queue *queue, const struct 
 static bool load_chunk(void *context, struct bytes key, struct bytes value)
 {
     struct chunk_read *request = context;
-    struct unpacker in = {value};
-    struct extent extent = extent_unpack(&in);
-    struct bytes records = in.rest;
+    struct extent extent;
+    struct bytes records;
 
     (void)key;
-    if (in.failed)
+    if (!chunk_unpack(value, &extent, &records))
         return true; /* It shows as a gap. */
     struct loaded_chunk *chunk = memory_allocate(sizeof(*chunk) + records.size);
 

@@ -25,6 +25,17 @@ struct extent extent_unpack(struct unpacker *in)
     return extent;
 }
 
+bool chunk_unpack(struct bytes value, struct extent *extent, struct bytes *records)
+{
+    struct unpacker in = {value};
+
+    *extent = extent_unpack(&in);
+    *records = in.rest;
+    /* Each record takes at least the byte for its size. */
+    return !in.failed && extent->end.serial > extent->start.serial &&
+           extent->end.serial - extent->start.serial <= records->size;
+}
+
 struct bytes table_summary_pack(struct buffer *out, struct table_summary summary)
 {
     out->size = 0;

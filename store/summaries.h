@@ -44,6 +44,9 @@ struct extent extent_unpack(struct unpacker *in);
 struct table_summary table_summary_unpack(struct bytes value);
 struct schedule_summary schedule_summary_unpack(struct bytes value);
 
+/* Splits the value of a chunk. False if it is not one. */
+bool chunk_unpack(struct bytes value, struct extent *extent, struct bytes *records);
+
 /* What an entry of a table or schedule takes of its budget. */
 static inline size_t entry_size(struct bytes key, struct bytes value)
 {

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "store/files.h"
+#include "store/summaries.h"
 #include "tests/unit/store_rig.h"
 
 static struct queue *orders(struct rig *rig)
@@ -287,6 +288,22 @@ static void any_mix_of_steps_and_restarts_keeps_every_record_in_order(void **sta
     json_decref(status);
 }
 
+static void a_chunk_whose_count_is_impossible_is_not_read(void **state)
+{
+    const uint64_t counts[] = {0, 3, UINT64_MAX - 1, 2};
+
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        CLEANUP(buffer_free) struct buffer value = {0};
+        struct extent extent = {.start.serial = 5, .end.serial = 5 + counts[i]};
+        struct bytes records;
+
+        extent_pack(&value, extent);
+        pack_bytes(&value, BYTES(""));
+        pack_bytes(&value, BYTES(""));
+        assert_int_equal(chunk_unpack(buffer_bytes(&value), &extent, &records), counts[i] == 2);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -299,6 +316,7 @@ int main(void)
         RIG_TEST(a_drain_gives_the_disk_back_beside_a_stuck_queue),
         RIG_TEST(calls_after_closing_are_refused),
         RIG_TEST(any_mix_of_steps_and_restarts_keeps_every_record_in_order),
+        cmocka_unit_test(a_chunk_whose_count_is_impossible_is_not_read),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
