@@ -64,6 +64,7 @@ static void run_writer(void *context)
         job = commits->job;
         commits->job_failed = do_job(store, job, &commits->job_error) < 0;
         commits->job_us = clock_steady_us() - started_us;
+        uv_sem_post(&commits->job_done);
         uv_async_send(&commits->job_finished);
     }
 }
@@ -305,6 +306,7 @@ static void on_job_finished(uv_async_t *handle)
     struct commits *commits = &store->commits;
     enum job job = commits->job;
 
+    uv_sem_wait(&commits->job_done);
     commits->job = JOB_NONE;
     if (job == JOB_CLOSE) {
         uv_thread_join(&commits->thread);
@@ -373,6 +375,7 @@ void commits_start_writer(struct store *store)
     int status = uv_async_init(store->loop, &commits->job_finished, on_job_finished);
 
     status |= uv_sem_init(&commits->job_ready, 0);
+    status |= uv_sem_init(&commits->job_done, 0);
     status |= uv_thread_create(&commits->thread, run_writer, store);
     INVARIANT(status == 0);
 }
@@ -381,8 +384,10 @@ void commits_free(struct store *store)
 {
     struct commits *commits = &store->commits;
 
-    if (commits->closed)
+    if (commits->closed) {
         uv_sem_destroy(&commits->job_ready);
+        uv_sem_destroy(&commits->job_done);
+    }
     timer_free(commits->advance);
     timer_free(commits->lazy);
     timer_free(commits->retry);

@@ -57,6 +57,7 @@ struct commits {
     uint64_t job_us;
     uv_thread_t thread;
     uv_sem_t job_ready;
+    uv_sem_t job_done; /* Never blocks. It hands the memory back, which a wake-up need not do. */
     uv_async_t job_finished;
 
     bool broken; /* The database must be reopened before the next write. */
