@@ -82,9 +82,16 @@ install_deployment_tools() {
     fi
 }
 
-# Builds the named target.
+# Builds the named targets.
 build() {
     say "Building in $build_dir"
     cmake -S . -B "$build_dir" --log-level=WARNING -DCMAKE_RULE_MESSAGES=OFF
-    cmake --build "$build_dir" --parallel "$(nproc)" --target "$1"
+    cmake --build "$build_dir" --parallel "$(nproc)" --target "$@"
+}
+
+# Sets up a build with Clang, the named sanitizers and the given optimisation.
+configure_with_clang() {
+    install_build_tools clang libclang-rt-dev llvm
+    cmake -S . -B "$build_dir" --log-level=WARNING -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=None \
+        -DCMAKE_C_FLAGS="$2 -gline-tables-only" -DOUTRIDER_SANITIZE="$1"
 }

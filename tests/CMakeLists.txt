@@ -1,4 +1,5 @@
 add_subdirectory(bench)
+add_subdirectory(fuzz EXCLUDE_FROM_ALL)
 
 pkg_check_modules(cmocka IMPORTED_TARGET cmocka)
 if(NOT cmocka_FOUND)

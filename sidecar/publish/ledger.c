@@ -69,7 +69,7 @@ void ledger_write(struct ledger *ledger, struct store_batch *batch, struct ledge
     table_put(batch, ledger->pages, buffer_bytes(&key), buffer_bytes(&value));
 }
 
-static struct standing read_page(struct bytes page, struct place place)
+struct standing ledger_page_read(struct bytes page, struct place place)
 {
     struct unpacker in = {page};
     struct bytes topic = unpack_bytes(&in);
@@ -94,7 +94,7 @@ struct search {
 static void on_page(void *context, struct table_entry entry, const struct error *err)
 {
     CLEANUP(release_memory) struct search *search = context;
-    struct standing standing = read_page(entry.value, search->place);
+    struct standing standing = ledger_page_read(entry.value, search->place);
 
     search->found_outcome(search->context, err == NULL ? &standing : NULL, err);
 }

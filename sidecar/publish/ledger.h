@@ -30,6 +30,9 @@ struct place {
     bool aliased; /* The serial is not the one in the id. */
 };
 
+/* What a stored page says of the message at `place`. It points into the page. */
+struct standing ledger_page_read(struct bytes page, struct place place);
+
 /* Notes the serial of a message whose id was made before it had one. */
 void ledger_write_alias(struct ledger *ledger, struct store_batch *batch, struct id id,
                         uint64_t serial);
