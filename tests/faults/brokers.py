@@ -19,6 +19,7 @@ QUICK_FAILOVER = {
     "replica.lag.time.max.ms": 4000,
     "leader.imbalance.check.interval.seconds": 10,
     "log.cleaner.backoff.ms": 5000,
+    "log.retention.check.interval.ms": 300_000,
     "offsets.topic.num.partitions": 3,
 }
 

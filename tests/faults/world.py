@@ -10,6 +10,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+from harness import Kafka
 from harness.sidecar import merged
 
 from .brokers import Cluster
@@ -49,7 +50,7 @@ class World:
         directory.mkdir(parents=True)
         self.directory = directory
         self.cluster = cluster
-        self.kafka = cluster.kafka
+        self.kafka = Kafka(cluster.kafka.address)
         self.options = options
         self.calm = calm
         self.report = Report(self.note)

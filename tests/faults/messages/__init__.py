@@ -106,8 +106,7 @@ class Messages(Workload):
         # Along the messages' way, so that none slips past unseen.
         gauges = ("outrider_journal_scheduled_messages", "outrider_journal_messages")
         held = sum(pod.sidecar.metric(gauge) for pod in self._pods for gauge in gauges)
-        lags = (self.world.kafka.lag(c.group, c.topic) for c in (self._pulled, self._pushed))
-        return int(held) + sum(lags)
+        return int(held) + self._pulled.lag() + self._pushed.lag()
 
     def check(self) -> None:
         report = self.world.report
