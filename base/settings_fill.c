@@ -152,6 +152,15 @@ static bool is_replaced(struct written_list written, size_t place)
     return false;
 }
 
+static bool stays_unread(const struct settings_loader *loader, const struct setting *row,
+                         const char *text)
+{
+    const char *dot = strrchr(row->name, '.');
+
+    return bytes_equal(bytes_of(dot != NULL ? dot + 1 : row->name), bytes_of(loader->unread)) &&
+           strstr(text, "${") != NULL;
+}
+
 static int fill_properties(struct scope scope, const struct setting *row, struct properties *out,
                            struct error *err)
 {
@@ -169,8 +178,9 @@ static int fill_properties(struct scope scope, const struct setting *row, struct
             return refuse(scope, written, "this takes one value, or a list of plain values", err);
 
         struct property *property = &out->items[out->count++];
-        property->name = written->name;
-        if (setting_parse(scope.loader, row, written->name, text, &property->value, err) < 0)
+        *property = (struct property){written->name, text};
+        if (!stays_unread(scope.loader, row, text) &&
+            setting_parse(scope.loader, row, written->name, text, &property->value, err) < 0)
             return blame(scope, written->origin, written->name, err);
     }
     return 0;

@@ -28,8 +28,10 @@ int settings_add_assignment(struct settings_loader *loader, const char *assignme
 
 /* Forgets what was added so far for `name` and all below it. */
 void settings_forget(struct settings_loader *loader, const char *name);
-/* The same, but only values that refer to a variable or a file. */
-void settings_forget_references(struct settings_loader *loader, const char *name);
+
+/* Among the properties of each row whose name ends in `name`, those that refer to a variable or a
+ * file stay as they are written, unchecked. Keeps `name`. */
+void settings_leave_unread(struct settings_loader *loader, const char *name);
 
 /* Overwrites `*out`, which `table` describes. Values are substituted here, so one that another
  * source replaced needs neither its variable nor its file. */

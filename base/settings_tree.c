@@ -144,34 +144,19 @@ int settings_add_assignment(struct settings_loader *loader, const char *assignme
     return 0;
 }
 
-static bool has_reference(const struct written *written)
-{
-    for (size_t i = 0; i < written->children.count; i++) {
-        if (has_reference(&written->children.items[i]))
-            return true;
-    }
-    return written->text != NULL && strstr(written->text, "${") != NULL;
-}
-
-static void forget(struct settings_loader *loader, const char *name, bool only_references)
+void settings_forget(struct settings_loader *loader, const char *name)
 {
     struct written_list *all = &loader->all;
     size_t kept = 0;
 
     for (size_t i = 0; i < all->count; i++) {
-        if (name_below(all->items[i].name, name) == NULL ||
-            (only_references && !has_reference(&all->items[i])))
+        if (name_below(all->items[i].name, name) == NULL)
             all->items[kept++] = all->items[i];
     }
     all->count = kept;
 }
 
-void settings_forget(struct settings_loader *loader, const char *name)
+void settings_leave_unread(struct settings_loader *loader, const char *name)
 {
-    forget(loader, name, false);
-}
-
-void settings_forget_references(struct settings_loader *loader, const char *name)
-{
-    forget(loader, name, true);
+    loader->unread = name;
 }

@@ -28,6 +28,7 @@ struct written {
 
 struct settings_loader {
     struct written_list all;
+    const char *unread;
     void **allocations;
     size_t allocation_count;
     size_t allocation_capacity;

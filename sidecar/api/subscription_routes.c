@@ -5,6 +5,7 @@
 #include "sidecar/deliver/report.h"
 #include "sidecar/message/json_form.h"
 #include "sidecar/message/limits.h"
+#include "sidecar/message/route.h"
 
 enum {
     PULL_COUNT_PRESET = 100,
@@ -20,6 +21,7 @@ struct pull_reply {
     struct puller puller;
     struct http_request *request;
     enum payload_encoding encoding;
+    const char *site;
     struct buffer body;
 };
 
@@ -42,7 +44,8 @@ static struct pull *named_pull(void *context, struct http_request *request)
 
     if (found != NULL && found->pull == NULL) {
         error_set(&err, ERROR_CONFLICT,
-                  "subscription %s is pushed: remove `push` from its settings to pull from it",
+                  "subscription %s is pushed or mirrored: remove `push` or `mirror` from its "
+                  "settings to pull from it",
                   found->settings->name);
         http_reply_problem(request, &err, NULL);
     }
@@ -92,7 +95,9 @@ static void add_message(struct puller *puller, const struct delivery *delivery,
                         struct bytes receipt)
 {
     struct pull_reply *reply = CONTAINER_OF(puller, struct pull_reply, puller);
-    const struct message *message = &delivery->message;
+    struct message original = delivery->message;
+    struct bytes site = route_strip(&original, reply->site);
+    const struct message *message = &original;
     struct buffer *out = &reply->body;
 
     buffer_append(out, puller->count > 1 ? BYTES(",{\"id\":") : BYTES("{\"id\":"));
@@ -102,6 +107,10 @@ static void add_message(struct puller *puller, const struct delivery *delivery,
     append_number_member(out, BYTES(",\"partition\":"), message->partition);
     append_number_member(out, BYTES(",\"offset\":"), delivery->offset);
     append_number_member(out, BYTES(",\"timestamp\":"), message->timestamp_ms);
+    if (!bytes_is_null(site)) {
+        buffer_append(out, BYTES(",\"site\":"));
+        json_append(out, json_readable(site));
+    }
     append_number_member(out, BYTES(",\"attempt\":"), delivery_attempt(delivery));
     if (delivery->replay != NULL)
         buffer_append(out, BYTES(",\"replay\":true"));
@@ -152,6 +161,7 @@ static void handle_pull(void *context, struct http_request *request)
         .encoding = encoding,
     };
     buffer_append(&reply->body, BYTES("{\"messages\":["));
+    reply->site = pull_site(pull);
     if (pull_request(pull, &reply->puller)) {
         send_messages(&reply->puller);
         return;

@@ -10,6 +10,9 @@ struct check {
     struct texts published;
     struct requirements requirements;
     struct kafka_admin *admin;
+    struct kafka_cluster near;
+    const struct subscription_settings *mirror; /* Whose far cluster `admin` asks, or NULL. */
+    uint64_t timeout_ms;
     size_t current; /* The requirement that Kafka is being asked about. */
     size_t failures;
 };
@@ -18,10 +21,10 @@ static void ask_next(struct check *check);
 
 static void tell(const struct check *check, const char *verdict, const char *finding)
 {
-    const struct requirement *item = &check->requirements.items[check->current];
+    CLEANUP(release_memory)
+    char *what = requirement_describe(&check->requirements.items[check->current]);
 
-    command_say("%-8s%s %s: %s", verdict, item->kind == REQUIRE_GROUP ? "group" : "topic",
-                item->name, finding);
+    command_say("%-8s%s: %s", verdict, what, finding);
 }
 
 static void tell_failure(struct check *check, const char *finding)
@@ -76,16 +79,44 @@ static void on_commit(void *context, const struct kafka_commit *commit, const st
     ask_next(check);
 }
 
+static void on_far_reached(void *context, const struct kafka_cluster *cluster,
+                           const struct error *err)
+{
+    struct check *check = context;
+    const char *verdict = "ok";
+    const char *finding = "connected";
+
+    if (err != NULL ||
+        (cluster->id == check->near.id && cluster->addresses == check->near.addresses)) {
+        verdict = "FAILED";
+        finding = err != NULL ? err->message : "it is the cluster that the mirror reads from";
+        check->failures++;
+        check->current += check->mirror->topics.count;
+    } else if (cluster->id == check->near.id) {
+        verdict = "warning";
+        finding = "it has the near cluster's id, and is refused if it proves to be that cluster";
+    }
+    command_say("%-8sfar cluster of %s at %s: %s", verdict, check->mirror->name,
+                kafka_brokers(&check->mirror->mirror.kafka), finding);
+    ask_next(check);
+}
+
 static void ask_next(struct check *check)
 {
     if (check->current == check->requirements.count)
         process_exit(check->failures == 0 ? EXIT_DONE : EXIT_FAILED);
     const struct requirement *item = &check->requirements.items[check->current];
 
-    if (item->kind == REQUIRE_GROUP)
+    if (item->mirror != check->mirror) {
+        check->mirror = item->mirror;
+        check->admin =
+            kafka_admin_new(uv_default_loop(), &item->mirror->mirror.kafka, check->timeout_ms);
+        kafka_admin_reach(check->admin, on_far_reached, check);
+    } else if (item->kind == REQUIRE_GROUP) {
         kafka_admin_read_commit(check->admin, item->name, item->topic, 0, on_commit, check);
-    else
+    } else {
         kafka_admin_describe_topic(check->admin, item->name, on_topic, check);
+    }
 }
 
 static void on_reached(void *context, const struct kafka_cluster *cluster, const struct error *err)
@@ -99,6 +130,7 @@ static void on_reached(void *context, const struct kafka_cluster *cluster, const
     }
     command_say("ok      Kafka at %s: connected, %zu broker%s", brokers, cluster->brokers,
                 cluster->brokers == 1 ? "" : "s");
+    check->near = *cluster;
     ask_next(check);
 }
 
@@ -121,12 +153,11 @@ static enum exit_status run(const struct invocation *invocation)
 {
     bool offline = invocation_value(invocation, "--requirements") != NULL;
     enum config_use use = offline ? CONFIG_FOR_OFFLINE : CONFIG_FOR_KAFKA;
-    uint64_t timeout_ms = 10 * SECOND_MS;
-    struct check check = {0};
+    struct check check = {.timeout_ms = 10 * SECOND_MS};
     struct error err;
 
     if (config_load(invocation, use, &check.config, &err) < 0 ||
-        invocation_duration(invocation, "--timeout", &timeout_ms, &err) < 0 ||
+        invocation_duration(invocation, "--timeout", &check.timeout_ms, &err) < 0 ||
         read_published(invocation, &check.published, &err) < 0)
         process_exit(command_fail(EXIT_MISUSED, &err));
     check.requirements = requirements_gather(&check.config, check.published);
@@ -135,7 +166,7 @@ static enum exit_status run(const struct invocation *invocation)
         process_exit(EXIT_DONE);
     }
     command_say("ok      settings of %s", check.config.kafka.app);
-    check.admin = kafka_admin_new(uv_default_loop(), &check.config.kafka, timeout_ms);
+    check.admin = kafka_admin_new(uv_default_loop(), &check.config.kafka, check.timeout_ms);
     kafka_admin_reach(check.admin, on_reached, &check);
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
     process_exit(EXIT_FAILED);

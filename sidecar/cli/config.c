@@ -4,6 +4,7 @@
 
 #include "http/address.h"
 #include "sidecar/deliver/settings.h"
+#include "sidecar/message/route.h"
 
 enum {
     APP_SIZE_MAX = 120
@@ -32,6 +33,8 @@ static int check_token(const char *name, const char *value, struct error *err)
 static const struct setting rows[] = {
     {"app", SETTING_TEXT, offsetof(struct config, kafka.app), .check = check_app,
      .help = "The application's name, the same in all of its pods. Required, except by `dev`."},
+    {"site", SETTING_TEXT, offsetof(struct config, site), .check = site_name_check,
+     .help = "Where clusters are mirrored, the name of the one under `kafka`."},
     {"listen", SETTING_TEXT, offsetof(struct config, listen), "127.0.0.1:7600",
      .check = http_address_check,
      .help = "Where the API listens: `HOST:PORT` or `unix:PATH`. Off loopback it needs `token`."},
@@ -127,7 +130,7 @@ static int add_sources(struct settings_loader *loader, const struct invocation *
     }
     /* So a production file serves where its passwords are not at hand. */
     if (use != CONFIG_FOR_KAFKA)
-        settings_forget_references(loader, "kafka");
+        settings_leave_unread(loader, "kafka");
     if (use == CONFIG_FOR_DEV)
         settings_forget(loader, "journal.path");
     return 0;
@@ -157,6 +160,8 @@ static int check_together(const struct config *config, enum config_use use, stru
                          "\"app\" is missing: name the application in the settings file, in "
                          "OUTRIDER_APP, or with --set app=NAME");
     if (subscription_settings_check_all(config->subscriptions, config->kafka.app, err) < 0 ||
+        subscription_settings_place(config->subscriptions, config->kafka.app, config->site, err) <
+            0 ||
         check_listeners(config, err) < 0)
         return -1;
     if (use != CONFIG_FOR_KAFKA)
@@ -165,7 +170,9 @@ static int check_together(const struct config *config, enum config_use use, stru
         return error_set(err, ERROR_INVALID,
                          "no brokers are set: put them in kafka.bootstrap.servers or in "
                          "OUTRIDER_BROKERS, or try \"outrider dev\", which needs none");
-    return kafka_settings_check(&config->kafka, err);
+    if (kafka_settings_check(&config->kafka, err) < 0)
+        return -1;
+    return subscription_settings_check_mirrors(config->subscriptions, &config->kafka, err);
 }
 
 int config_load(const struct invocation *invocation, enum config_use use, struct config *out,

@@ -12,6 +12,7 @@
 
 struct config {
     struct kafka_settings kafka; /* With the application's name. */
+    const char *site;
     const char *listen;
     const char *ops_listen;
     const char *token;

@@ -16,27 +16,28 @@ static const struct {
                                    "dead letters, with cleanup.policy=compact",
                                    {"Read", "Write", "DescribeConfigs", "Create"}},
     [REQUIRE_GROUP] = {"group", "consumer group", {"Read"}},
+    [REQUIRE_FAR_TOPIC] = {"topic", "copied to, best with as many partitions", {"Write"}},
 };
 
-/* Takes `name`. */
-static void require(struct requirements *all, enum requirement_kind kind, char *name,
-                    const char *topic)
+/* Takes the name. */
+static void require(struct requirements *all, struct requirement wanted)
 {
     for (size_t i = 0; i < all->count; i++) {
-        if (all->items[i].kind == kind && strcmp(all->items[i].name, name) == 0) {
-            free(name);
+        if (all->items[i].kind == wanted.kind && all->items[i].mirror == wanted.mirror &&
+            strcmp(all->items[i].name, wanted.name) == 0) {
+            free(wanted.name);
             return;
         }
     }
     all->items = memory_grow(all->items, &all->capacity, all->count + 1, sizeof(*all->items));
-    all->items[all->count++] = (struct requirement){kind, name, topic};
+    all->items[all->count++] = wanted;
 }
 
 static void require_topics(struct requirements *all, enum requirement_kind kind,
-                           struct texts topics)
+                           struct texts topics, const struct subscription_settings *mirror)
 {
     for (size_t i = 0; i < topics.count; i++)
-        require(all, kind, text_copy(topics.items[i]), NULL);
+        require(all, (struct requirement){kind, text_copy(topics.items[i]), .mirror = mirror});
 }
 
 struct requirements requirements_gather(const struct config *config, struct texts published)
@@ -45,15 +46,26 @@ struct requirements requirements_gather(const struct config *config, struct text
     const char *app = config->kafka.app;
     struct requirements all = {0};
 
-    require_topics(&all, REQUIRE_PUBLISHED_TOPIC, published);
+    require_topics(&all, REQUIRE_PUBLISHED_TOPIC, published, NULL);
     for (size_t i = 0; i < config->subscriptions.count; i++)
-        require_topics(&all, REQUIRE_CONSUMED_TOPIC, subscriptions[i].topics);
-    require(&all, REQUIRE_DEAD_LETTER_TOPIC, dead_letter_topic_name(&config->dead_letters, app),
-            NULL);
+        require_topics(&all, REQUIRE_CONSUMED_TOPIC, subscriptions[i].topics, NULL);
+    require(&all, (struct requirement){REQUIRE_DEAD_LETTER_TOPIC,
+                                       dead_letter_topic_name(&config->dead_letters, app)});
     for (size_t i = 0; i < config->subscriptions.count; i++)
-        require(&all, REQUIRE_GROUP, subscription_group(&subscriptions[i], app),
-                subscriptions[i].topics.items[0]);
+        require(&all,
+                (struct requirement){REQUIRE_GROUP, subscription_group(&subscriptions[i], app),
+                                     subscriptions[i].topics.items[0]});
+    for (size_t i = 0; i < config->subscriptions.count; i++)
+        if (subscription_is_mirror(&subscriptions[i]))
+            require_topics(&all, REQUIRE_FAR_TOPIC, subscriptions[i].topics, &subscriptions[i]);
     return all;
+}
+
+char *requirement_describe(const struct requirement *item)
+{
+    if (item->mirror == NULL)
+        return text_format("%s %s", kinds[item->kind].resource, item->name);
+    return text_format("topic %s in the far cluster of %s", item->name, item->mirror->name);
 }
 
 void requirements_print(const struct requirements *requirements)
@@ -61,14 +73,18 @@ void requirements_print(const struct requirements *requirements)
     const struct requirement *end = requirements->items + requirements->count;
 
     puts("Topics and groups:");
-    for (const struct requirement *item = requirements->items; item < end; item++)
-        command_say("  %s %s (%s)", kinds[item->kind].resource, item->name,
-                    kinds[item->kind].purpose);
+    for (const struct requirement *item = requirements->items; item < end; item++) {
+        CLEANUP(release_memory) char *what = requirement_describe(item);
+
+        command_say("  %s (%s)", what, kinds[item->kind].purpose);
+    }
     puts("\nACLs to allow:");
     for (const struct requirement *item = requirements->items; item < end; item++) {
+        CLEANUP(release_memory) char *what = requirement_describe(item);
+
         for (const char *const *operation = kinds[item->kind].operations; *operation != NULL;
              operation++)
-            command_say("  %-15s on %s %s", *operation, kinds[item->kind].resource, item->name);
+            command_say("  %-15s on %s", *operation, what);
     }
     puts("\nEach topic that the application publishes to must exist and allow Write: name them "
          "with\n"

@@ -12,6 +12,7 @@
 #include "sidecar/cli/publishing.h"
 #include "sidecar/console/console.h"
 #include "sidecar/kafka/mock.h"
+#include "sidecar/mirror/mirror.h"
 
 enum {
     ADMIN_TIMEOUT_MS = 5000,
@@ -26,6 +27,7 @@ struct sidecar {
     struct http_server *probes;
     struct publishing publishing;
     struct subscriptions *subscriptions;
+    struct sink_maker mirrors;
     struct kafka_admin *admin;
     struct shutdown_parts to_stop;
     struct shutdown *shutdown;
@@ -56,6 +58,7 @@ static int start_consuming(uv_loop_t *loop, struct sidecar *sidecar, struct erro
         .app = sidecar->config.kafka.app,
         .kafka = &sidecar->config.kafka,
         .park = dead_letters_park(publishing->dead_letters),
+        .mirrors = sidecar->mirrors,
     };
 
     sidecar->subscriptions = subscriptions_new(sidecar->config.subscriptions, &parts, err);
@@ -113,6 +116,7 @@ static int serve(struct sidecar *sidecar, struct error *err)
 {
     uv_loop_t *loop = uv_default_loop();
 
+    sidecar->mirrors = mirror_maker(loop, &sidecar->config.kafka);
     sidecar->shutdown = shutdown_new(loop, &sidecar->config.shutdown, &sidecar->to_stop);
     if (publishing_open(loop, &sidecar->config, &sidecar->publishing, err) < 0 ||
         open_listeners(loop, sidecar, err) < 0 || start_consuming(loop, sidecar, err) < 0)
@@ -150,13 +154,29 @@ static enum exit_status run(const struct invocation *invocation)
     process_exit(EXIT_DONE);
 }
 
+/* What is only tried out must not be copied into a real cluster. */
+static int mock_far_clusters(struct groups subscriptions, struct error *err)
+{
+    struct subscription_settings *items = subscriptions.items;
+
+    for (struct subscription_settings *item = items; item < items + subscriptions.count; item++) {
+        if (!subscription_is_mirror(item))
+            continue;
+        if (kafka_mock_start(&item->mirror.kafka, err) == NULL)
+            return -1;
+        log_info("mirror %s copies to an in-memory broker of its own, on %s", item->name,
+                 kafka_brokers(&item->mirror.kafka));
+    }
+    return 0;
+}
+
 static int prepare_dev(struct sidecar *sidecar, struct error *err)
 {
     const char *folder = bytes_of(getenv("TMPDIR")).size > 0 ? getenv("TMPDIR") : "/tmp";
     CLEANUP(release_memory) char *path = text_format("%s/outrider-dev-XXXXXX", folder);
 
     sidecar->mock = kafka_mock_start(&sidecar->config.kafka, err);
-    if (sidecar->mock == NULL)
+    if (sidecar->mock == NULL || mock_far_clusters(sidecar->config.subscriptions, err) < 0)
         return -1;
     if (mkdtemp(path) == NULL)
         return error_set(err, ERROR_IO,

@@ -43,11 +43,32 @@ static const struct column subscription_columns[] = {
     {0},
 };
 
+static const struct column mirror_columns[] = {
+    {"NAME", "name"},
+    {"TO", "mirror.brokers"},
+    {"STATE", "mirror.state"},
+    {"COPIED", "mirror.copied", CELL_NUMBER},
+    {"LAG", "mirror.lag_seconds", CELL_SECONDS},
+    {"ERROR", "mirror.error"},
+    {0},
+};
+
+static void print_mirrors(const json_t *subscriptions)
+{
+    CLEANUP(release_json) json_t *mirrors = json_array();
+
+    for (size_t i = 0; i < json_array_size(subscriptions); i++)
+        if (json_object_get(json_array_get(subscriptions, i), "mirror") != NULL)
+            json_array_append(mirrors, json_array_get(subscriptions, i));
+    section_print("Mirrors", mirror_columns, mirrors);
+}
+
 static void print_status(const json_t *status)
 {
     fields_print(overview, status);
     section_print("Waiting for Kafka", topic_columns, member_at(status, "publish.topics"));
     section_print("Subscriptions", subscription_columns, member_at(status, "subscriptions"));
+    print_mirrors(member_at(status, "subscriptions"));
 }
 
 static int show(const struct client *client, struct error *err)

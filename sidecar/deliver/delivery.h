@@ -52,8 +52,8 @@ struct delivery {
     struct list tally_link;
 
     struct list window_link;
-    struct list queue_link;
-    struct heap_node timer; /* The sink's while it is in flight. */
+    struct list queue_link; /* These two are the sink's while it is in flight. */
+    struct heap_node timer;
     struct delivery *next_in_lane;
     UT_hash_handle lane_entry;
 

@@ -21,7 +21,8 @@ void engine_init(struct engine *engine, const struct subscription_settings *sett
         .random = seed,
     };
     agenda_init(&engine->agenda);
-    breaker_init(&engine->breaker, settings->breaker);
+    /* Probes go out of order, and a mirror's only failures are each message's own. */
+    breaker_init(&engine->breaker, settings->breaker && !subscription_is_mirror(settings));
     list_init(&engine->given_up);
     list_init(&engine->replays.window.unfinished);
 }
@@ -147,7 +148,9 @@ void engine_assign(struct engine *engine, struct assignment *assignment, int64_t
                    struct bytes metadata, struct moment now)
 {
     *assignment = (struct assignment){
-        .lanes = {.order = engine->settings->order},
+        /* A mirror's writer keeps the order, without waiting for each answer. */
+        .lanes = {.order = subscription_is_mirror(engine->settings) ? ORDER_NONE
+                                                                    : engine->settings->order},
         .scope = {.salt = random_next(&engine->random)},
     };
     ack_window_open(&assignment->window, committed, metadata, now);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "sidecar/deliver/parking.h"
+#include "sidecar/message/id.h"
 
 enum {
     COMMIT_DELAY_MS = 100,
@@ -93,23 +94,42 @@ static bool is_usable_id(struct bytes id)
     return id.size > 0 && id.size <= ID_SIZE_MAX;
 }
 
+/* For a record without an id. Positions repeat from site to site, so there it takes more. */
+static struct bytes name_record(const struct message *record, int64_t offset, const char *site,
+                                char id[static ID_SIZE_MAX])
+{
+    if (site == NULL) {
+        snprintf(id, ID_SIZE_MAX, "%.*s-%" PRId32 "-%" PRId64, BYTES_PRINTF(record->topic),
+                 record->partition, offset);
+        return bytes_of(id);
+    }
+    snprintf(id, ID_SIZE_MAX, "%s %" PRId32 " %" PRId64 " %" PRId64, site, record->partition,
+             offset, record->timestamp_ms);
+    struct id_text derived = id_format(id_derive(bytes_of(id), record->topic));
+
+    return bytes_at(memcpy(id, derived.text, ID_SIZE), ID_SIZE);
+}
+
 static void on_record(void *context, struct kafka_partition *kafka, const struct message *record,
                       int64_t offset)
 {
     struct membership *membership = context;
+    const struct subscription_settings *settings = membership->engine->settings;
     struct owned_partition *partition = kafka->user;
     struct message message = *record;
-    char position[ID_SIZE_MAX];
+    char id[ID_SIZE_MAX];
 
-    if (!is_usable_id(message.id)) {
-        snprintf(position, sizeof position, "%s-%" PRId32 "-%" PRId64, kafka->topic, kafka->number,
-                 offset);
-        message.id = bytes_of(position);
+    timer_soon(membership->wake);
+    if (!filter_takes(&settings->filter, record)) {
+        membership->filtered++;
+        engine_advance(membership->engine, &partition->assignment, offset + 1);
+        return;
     }
+    if (!is_usable_id(message.id))
+        message.id = name_record(record, offset, settings->site, id);
     engine_receive(membership->engine, &partition->assignment, &message, offset, clock_steady_ms());
     ration(membership, partition);
     follow_room(membership);
-    timer_soon(membership->wake);
 }
 
 static void on_advanced(void *context, struct kafka_partition *kafka, int64_t next_offset)

@@ -27,6 +27,7 @@ struct membership {
     struct list leaving;
     struct timer *commit_timer;
     bool fetching;
+    uint64_t filtered;
     uint64_t quit_by_ms; /* When a quiesce stops waiting for calls, or NEVER_MS. */
 };
 

@@ -161,6 +161,11 @@ struct sink *pull_sink(struct pull *pull)
     return &pull->sink;
 }
 
+const char *pull_site(const struct pull *pull)
+{
+    return pull->settings->site;
+}
+
 bool pull_request(struct pull *pull, struct puller *puller)
 {
     list_append(&pull->pullers, &puller->link);

@@ -26,6 +26,7 @@ struct puller {
 struct pull *pull_new(uv_loop_t *loop, const struct subscription_settings *settings,
                       struct sink_owner owner);
 struct sink *pull_sink(struct pull *pull);
+const char *pull_site(const struct pull *pull); /* The sidecar's, or NULL. */
 
 /* Adds what is ready, from within this call. False if there is nothing: then the puller waits,
  * until `done` or pull_cancel. */

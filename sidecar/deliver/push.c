@@ -7,6 +7,7 @@
 #include "http/client.h"
 #include "sidecar/deliver/history.h"
 #include "sidecar/message/http_form.h"
+#include "sidecar/message/route.h"
 
 struct push_call {
     struct list link; /* Among the idle ones. */
@@ -76,7 +77,9 @@ static void offer(struct sink *sink, struct delivery *delivery)
 {
     struct push *push = CONTAINER_OF(sink, struct push, sink);
     struct push_call *call = LIST_FIRST(&push->idle, struct push_call, link);
+    struct message message = delivery->message;
     struct push_details details = {
+        .site = route_strip(&message, push->settings->site),
         .offset = delivery->offset,
         .attempt = delivery_attempt(delivery),
         .replay = delivery->replay != NULL,
@@ -84,7 +87,7 @@ static void offer(struct sink *sink, struct delivery *delivery)
     };
 
     push->headers.size = 0;
-    http_form_write(&push->headers, &delivery->message, &details);
+    http_form_write(&push->headers, &message, &details);
     struct http_call_options options = {
         .url = push->settings->push,
         .headers = buffer_bytes(&push->headers),

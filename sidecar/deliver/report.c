@@ -17,6 +17,7 @@ enum figure {
     REJECTED,
     DEAD_LETTERED,
     REPEATS_DROPPED,
+    FILTERED,
     BREAKER_OPENINGS,
     BREAKER_OPEN,
     PAUSED,
@@ -64,6 +65,9 @@ static const struct {
     [REPEATS_DROPPED] = {"repeats_dropped",
                          {"outrider_subscription_repeats_dropped_total", METRIC_COUNTER,
                           "Records dropped as copies of an earlier one.", LABEL}},
+    [FILTERED] = {"filtered",
+                  {"outrider_subscription_filtered_total", METRIC_COUNTER,
+                   "Records that the filter left out.", LABEL}},
     [BREAKER_OPENINGS] = {"breaker_openings",
                           {"outrider_subscription_breaker_openings_total", METRIC_COUNTER,
                            "Times that the breaker has opened.", LABEL}},
@@ -142,6 +146,7 @@ static struct figures measure(const struct subscription *subscription)
         [REJECTED] = (double)outcomes[OUTCOME_REJECTED],
         [DEAD_LETTERED] = (double)subscription->parking.confirmed,
         [REPEATS_DROPPED] = (double)engine->repeats_dropped,
+        [FILTERED] = (double)subscription->membership.filtered,
         [BREAKER_OPENINGS] = engine->breaker.enabled ? (double)engine->breaker.openings : 0,
         /* A pod that has lost all its messages has nothing to probe with, and no cause for alarm.
          */
@@ -191,17 +196,25 @@ static const char *state_of(const struct subscription *subscription)
     return subscription->paused ? "paused" : "running";
 }
 
+static const char *mode_of(const struct subscription_settings *settings)
+{
+    if (subscription_is_mirror(settings))
+        return "mirror";
+    return settings->push != NULL ? "push" : "pull";
+}
+
 json_t *subscription_status(const struct subscription *subscription)
 {
     const struct subscription_settings *settings = subscription->settings;
     struct figures figures = measure(subscription);
+    const struct sink *sink = subscription->sink;
     json_t *topics = json_array();
 
     for (size_t i = 0; i < settings->topics.count; i++)
         json_array_append_new(topics, json_string(settings->topics.items[i]));
-    json_t *status = json_pack(
-        "{ss so ss ss ss}", "name", settings->name, "topics", topics, "group", subscription->group,
-        "mode", settings->push != NULL ? "push" : "pull", "state", state_of(subscription));
+    json_t *status =
+        json_pack("{ss so ss ss ss}", "name", settings->name, "topics", topics, "group",
+                  subscription->group, "mode", mode_of(settings), "state", state_of(subscription));
 
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
         json_object_set_new(status, FIGURES[figure].member,
@@ -210,16 +223,22 @@ json_t *subscription_status(const struct subscription *subscription)
     json_object_set_new(status, "partitions", partitions_status(subscription));
     json_object_set_new(status, "consumer",
                         kafka_consumer_status(subscription->membership.consumer));
+    if (sink->operations->status != NULL)
+        json_object_set_new(status, mode_of(settings),
+                            sink->operations->status(sink, figures.values[OLDEST_UNACKED]));
     return status;
 }
 
 void subscription_metrics(const struct subscription *subscription, struct metrics *out)
 {
     const char *name = subscription->settings->name;
+    const struct sink *sink = subscription->sink;
     struct figures figures = measure(subscription);
 
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
         metrics_add(out, &FIGURES[figure].metric, name, figures.values[figure]);
     metrics_add_histogram(out, &CALL_DURATIONS, name, &subscription->call_durations);
     kafka_consumer_metrics(subscription->membership.consumer, out);
+    if (sink->operations->metrics != NULL)
+        sink->operations->metrics(sink, figures.values[OLDEST_UNACKED], out);
 }

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "http/client.h"
-#include "sidecar/message/message.h"
+#include "sidecar/message/route.h"
 
 #define AT(field) offsetof(struct subscription_settings, field)
 
@@ -31,6 +31,20 @@ static int check_printable(const char *setting, const char *text, struct error *
     return 0;
 }
 
+static int check_mirror(const struct subscription_settings *settings, struct error *err)
+{
+    if (!subscription_is_mirror(settings) && settings->mirror.site == NULL)
+        return 0;
+    if (kafka_brokers(&settings->mirror.kafka) == NULL)
+        return error_set(err, ERROR_INVALID,
+                         "a mirror needs the far cluster's brokers in "
+                         "mirror.kafka.bootstrap.servers");
+    if (settings->push != NULL)
+        return error_set(err, ERROR_INVALID,
+                         "`mirror` stands in place of `push`: use two subscriptions for both");
+    return 0;
+}
+
 static int check_subscription(const void *filled, struct error *err)
 {
     const struct subscription_settings *settings = filled;
@@ -44,7 +58,7 @@ static int check_subscription(const void *filled, struct error *err)
             if (strcmp(topics.items[i], topics.items[earlier]) == 0)
                 return error_set(err, ERROR_INVALID, "subscription %s lists topic %s twice",
                                  settings->name, topics.items[i]);
-    return 0;
+    return check_mirror(settings, err);
 }
 
 static const char *const STARTS[] = {
@@ -90,6 +104,14 @@ static const struct setting ROWS[] = {
      .help = "The longest wait between attempts."},
     {"retry.max_age", SETTING_DURATION, AT(retry.max_age_ms), "24h", "1ms", "365d",
      .help = "How long a message may keep failing or being deferred while others succeed."},
+    {"filter.headers", SETTING_PROPERTIES, AT(filter.headers),
+     .help = "Take only records that have all these headers, each with its value or one of a list."},
+    {"filter.tombstones", SETTING_FLAG, AT(filter.tombstones), "true",
+     .help = "Whether to take records with a null value."},
+    {"mirror.kafka", SETTING_PROPERTIES, AT(mirror.kafka.properties), .check = kafka_property_check,
+     .help = "In place of `push`: librdkafka's properties for the cluster to copy the topics to."},
+    {"mirror.site", SETTING_TEXT, AT(mirror.site), .check = site_name_check,
+     .help = "The far site's name. Without it, the far site is known by its cluster's id."},
     {0},
 };
 /* clang-format on */
@@ -127,5 +149,47 @@ int subscription_settings_check_all(struct groups all, const char *app, struct e
         for (size_t earlier = 0; earlier < i; earlier++)
             if (check_pair(&items[earlier], &items[i], app, err) < 0)
                 return -1;
+    return 0;
+}
+
+int subscription_settings_place(struct groups all, const char *app, const char *site,
+                                struct error *err)
+{
+    struct subscription_settings *items = all.items;
+
+    for (struct subscription_settings *item = items; item < items + all.count; item++) {
+        item->site = site;
+        item->mirror.kafka.app = app;
+        item->mirror.kafka.mirror = item->name;
+        if (subscription_is_mirror(item) && site == NULL)
+            return error_set(err, ERROR_INVALID,
+                             "subscription %s is a mirror, so \"site\" must name this site, as in "
+                             "\"site: east\"",
+                             item->name);
+        if (item->mirror.site != NULL && bytes_equal(bytes_of(item->mirror.site), bytes_of(site)))
+            return error_set(err, ERROR_INVALID,
+                             "subscription %s mirrors site %s to a site with the same name: give "
+                             "each site its own",
+                             item->name, site);
+    }
+    return 0;
+}
+
+int subscription_settings_check_mirrors(struct groups all, const struct kafka_settings *near,
+                                        struct error *err)
+{
+    const struct subscription_settings *items = all.items;
+
+    for (const struct subscription_settings *item = items; item < items + all.count; item++) {
+        if (!subscription_is_mirror(item))
+            continue;
+        if (strcmp(kafka_brokers(&item->mirror.kafka), kafka_brokers(near)) == 0)
+            return error_set(err, ERROR_INVALID,
+                             "subscription %s would mirror a cluster into itself: point "
+                             "mirror.kafka.bootstrap.servers at the other site",
+                             item->name);
+        if (kafka_settings_check(&item->mirror.kafka, err) < 0)
+            return error_wrap(err, "subscriptions.%s.mirror.kafka", item->name);
+    }
     return 0;
 }

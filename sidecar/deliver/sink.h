@@ -2,7 +2,10 @@
  * Loop thread only. */
 #pragma once
 
+#include "base/json.h"
+#include "base/metrics.h"
 #include "sidecar/deliver/delivery.h"
+#include "sidecar/deliver/settings.h"
 
 /* The subscription, as its sink sees it. */
 struct sink_owner {
@@ -28,4 +31,14 @@ struct sink_operations {
     bool (*flush)(struct sink *sink);
     /* Takes an offer back: it will not be settled. */
     void (*withdraw)(struct sink *sink, struct delivery *delivery);
+    /* Optional, together. `lag_seconds` is the age of the oldest unfinished message. */
+    json_t *(*status)(const struct sink *sink, double lag_seconds);
+    void (*metrics)(const struct sink *sink, double lag_seconds, struct metrics *out);
+};
+
+/* Makes the sinks of a layer above this one. */
+struct sink_maker {
+    struct sink *(*make)(void *context, const struct subscription_settings *settings,
+                         struct sink_owner owner, struct error *err);
+    void *context;
 };

@@ -159,7 +159,11 @@ int subscription_start(struct subscription *subscription,
         .paused = settings->paused,
     };
     engine_init(engine, settings, random_seed());
-    if (settings->push != NULL) {
+    if (subscription_is_mirror(settings)) {
+        subscription->sink = parts->mirrors.make(parts->mirrors.context, settings, owner, err);
+        if (subscription->sink == NULL)
+            return -1;
+    } else if (settings->push != NULL) {
         subscription->sink = push_new(parts->loop, settings, owner);
     } else {
         subscription->pull = pull_new(parts->loop, settings, owner);

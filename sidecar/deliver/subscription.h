@@ -15,7 +15,7 @@ struct subscription {
     struct membership membership;
     struct parking parking;
     struct sink *sink;
-    struct pull *pull; /* NULL if it is pushed. */
+    struct pull *pull; /* NULL unless it is pulled. */
     struct timer *wake;
 
     bool paused;

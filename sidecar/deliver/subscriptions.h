@@ -6,7 +6,7 @@
 
 #include "base/json.h"
 #include "base/metrics.h"
-#include "sidecar/deliver/settings.h"
+#include "sidecar/deliver/sink.h"
 #include "sidecar/kafka/client.h"
 #include "sidecar/message/park.h"
 
@@ -19,6 +19,7 @@ struct subscriptions_parts {
     const char *app;
     const struct kafka_settings *kafka;
     struct park park; /* Not called before the loop runs. */
+    struct sink_maker mirrors;
 };
 
 /* `settings` holds `struct subscription_settings`, and may be empty. Consuming starts once the loop

@@ -1,6 +1,6 @@
 #include "sidecar/kafka/admin.h"
 
-#include "base/memory.h"
+#include "base/hash.h"
 #include "sidecar/kafka/errands.h"
 
 enum {
@@ -17,12 +17,14 @@ struct question {
     struct kafka_errand errand;
     const struct kafka_settings *settings;
     char *topic;
-    char *group;
+    char *group; /* To ask as. */
+    char *listed_group;
     int32_t number; /* The partition, or how many to create. */
     union {
         kafka_cluster_fn *cluster;
         kafka_topic_fn *topic;
         kafka_commit_fn *commit;
+        kafka_members_fn *members;
         result_fn *result;
     } done;
     void *context;
@@ -32,6 +34,7 @@ struct question {
     struct kafka_commit commit;
     partition_list *commits; /* Holds the commit's metadata. */
     rd_kafka_event_t *reply;
+    const struct rd_kafka_group_list *groups;
 };
 
 struct kafka_admin *kafka_admin_new(uv_loop_t *loop, const struct kafka_settings *settings,
@@ -66,6 +69,9 @@ static void question_free(struct question *question)
     release_partition_list(&question->commits);
     free(question->topic);
     free(question->group);
+    free(question->listed_group);
+    if (question->groups != NULL)
+        rd_kafka_group_list_destroy(question->groups);
     free(question);
 }
 
@@ -101,10 +107,25 @@ static rd_kafka_resp_err_t request_end(struct request *request, const struct kaf
 
 static int reach(struct kafka_errand *errand, struct kafka_query *query)
 {
-    int count = kafka_query_brokers(query);
+    struct kafka_cluster *cluster = &question_of(errand)->cluster;
+    rd_kafka_t *client = kafka_handle_client(query->handle);
+    const rd_kafka_metadata_t *metadata = kafka_query_metadata(query);
 
-    question_of(errand)->cluster.brokers = (size_t)MAX(count, 0);
-    return count;
+    if (metadata == NULL)
+        return -1;
+    cluster->brokers = (size_t)metadata->broker_cnt;
+    for (size_t i = 0; i < cluster->brokers; i++) {
+        const struct rd_kafka_metadata_broker *broker = &metadata->brokers[i];
+
+        cluster->addresses +=
+            XXH3_64bits_withSeed(broker->host, strlen(broker->host), (uint64_t)broker->port);
+    }
+    rd_kafka_metadata_destroy(metadata);
+
+    char *id = rd_kafka_clusterid(client, kafka_query_time_left_ms(query));
+    cluster->id = XXH3_64bits(id, bytes_of(id).size) % INT64_MAX + 1;
+    rd_kafka_mem_free(client, id);
+    return 0;
 }
 
 static void on_reached(struct kafka_errand *errand, const struct error *err)
@@ -256,6 +277,45 @@ void kafka_admin_create_compacted_topic(struct kafka_admin *admin, const char *t
                                  .topic = text_copy(topic),
                                  .number = partitions,
                                  .done.result = done,
+                                 .context = context});
+}
+
+static int list_members(struct kafka_errand *errand, struct kafka_query *query)
+{
+    struct question *question = question_of(errand);
+
+    if (kafka_query_brokers(query) < 0)
+        return -1;
+    rd_kafka_resp_err_t code =
+        rd_kafka_list_groups(kafka_handle_client(query->handle), question->listed_group,
+                             &question->groups, kafka_query_time_left_ms(query));
+
+    if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
+        return kafka_query_fail(query, code,
+                                (struct kafka_subject){"Describe", NULL, question->listed_group});
+    return 0;
+}
+
+static void on_members_listed(struct kafka_errand *errand, const struct error *err)
+{
+    struct question *question = question_of(errand);
+    const struct rd_kafka_group_info *group =
+        err == NULL && question->groups->group_cnt > 0 ? question->groups->groups : NULL;
+    size_t count = group != NULL ? (size_t)group->member_cnt : 0;
+    CLEANUP(release_memory) const char **ids = memory_zeroed(count + 1, sizeof *ids);
+
+    for (size_t i = 0; i < count; i++)
+        ids[i] = group->members[i].member_id;
+    question->done.members(question->context, (struct texts){ids, count}, err);
+    question_free(question);
+}
+
+void kafka_admin_list_members(struct kafka_admin *admin, const char *group, kafka_members_fn *done,
+                              void *context)
+{
+    ask(admin, (struct question){.errand = {list_members, on_members_listed},
+                                 .listed_group = text_copy(group),
+                                 .done.members = done,
                                  .context = context});
 }
 

@@ -17,6 +17,8 @@ struct kafka_admin *kafka_admin_new(uv_loop_t *loop, const struct kafka_settings
 
 struct kafka_cluster {
     size_t brokers;
+    uint64_t id;        /* A hash of the cluster's id, from 1 to INT64_MAX. */
+    uint64_t addresses; /* A hash of where its brokers listen. */
 };
 
 /* Connects and logs in. A refused login or a failed TLS handshake ends it early. */
@@ -51,6 +53,11 @@ void kafka_admin_describe_topic(struct kafka_admin *admin, const char *topic, ka
  * counts as success. */
 void kafka_admin_create_compacted_topic(struct kafka_admin *admin, const char *topic,
                                         int32_t partitions, result_fn *done, void *context);
+
+/* The ids of a group's members. There are none to be seen without Describe on the group. */
+typedef void kafka_members_fn(void *context, struct texts members, const struct error *err);
+void kafka_admin_list_members(struct kafka_admin *admin, const char *group, kafka_members_fn *done,
+                              void *context);
 
 struct kafka_commit {
     int64_t offset; /* -1 if the group has none. */

@@ -6,6 +6,7 @@
 struct kafka_settings {
     const char *app;              /* Names this client to the brokers. */
     struct properties properties; /* The user's librdkafka properties. */
+    const char *mirror;           /* Names the mirror whose far cluster this is, or NULL. */
     bool in_memory;               /* Set by kafka_mock_start. */
 };
 

@@ -67,6 +67,11 @@ static const rd_kafka_metadata_t *ask_metadata(struct kafka_query *query, rd_kaf
     }
 }
 
+const rd_kafka_metadata_t *kafka_query_metadata(struct kafka_query *query)
+{
+    return ask_metadata(query, NULL);
+}
+
 int kafka_query_brokers(struct kafka_query *query)
 {
     const rd_kafka_metadata_t *metadata = ask_metadata(query, NULL);

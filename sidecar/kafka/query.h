@@ -36,6 +36,9 @@ int kafka_query_fail(struct kafka_query *query, rd_kafka_resp_err_t code,
 int kafka_query_brokers(struct kafka_query *query);
 int kafka_query_partitions(struct kafka_query *query, const char *topic, const char *operation);
 
+/* Likewise, for an answer that lists the brokers. The caller destroys it. NULL after a failure. */
+const rd_kafka_metadata_t *kafka_query_metadata(struct kafka_query *query);
+
 /* Sets each partition's offset to its first or to its end, for an `edge` of
  * RD_KAFKA_OFFSET_BEGINNING or RD_KAFKA_OFFSET_END. An open transaction lies past the end. */
 int kafka_query_edges(struct kafka_query *query, partition_list *partitions, int64_t edge);

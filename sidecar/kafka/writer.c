@@ -17,7 +17,7 @@ static void end_outage(struct kafka_writer *writer)
 {
     if (writer->outage == NULL)
         return;
-    log_info("Kafka can be reached again");
+    log_info("%sKafka can be reached again", writer->log_prefix);
     text_replace(&writer->outage, NULL);
     timer_soon(writer->lookup_timer);
 }
@@ -32,7 +32,8 @@ static void on_probed(void *context, const struct lookup *lookup)
         return;
     }
     if (writer->outage == NULL)
-        log_warning("%s. Messages wait in the journal", lookup->why);
+        log_warning("%s%s. Messages wait in %s", writer->log_prefix, lookup->why,
+                    writer->settings->mirror != NULL ? "their topics" : "the journal");
     text_replace(&writer->outage, lookup->why);
     timer_start_by(writer->lookup_timer, 50);
 }
@@ -174,6 +175,8 @@ struct kafka_writer *kafka_writer_new(uv_loop_t *loop, const struct kafka_settin
         free(writer);
         return NULL;
     }
+    writer->log_prefix =
+        settings->mirror != NULL ? text_format("mirror %s: ", settings->mirror) : text_copy("");
     writer->lookup_timer = timer_new(loop, start_lookups, writer);
     writer->feed_timer = timer_new(loop, feed_wake_starved, writer);
     return writer;
@@ -190,6 +193,16 @@ void kafka_writer_withdraw(struct kafka_writer *writer, struct bytes name)
 
     if (topic != NULL)
         topic_withdraw(topic);
+}
+
+void kafka_writer_recall(struct kafka_writer *writer, struct kafka_send *send)
+{
+    struct writer_topic *topic = topic_find(writer, send->message.topic);
+
+    send->own.withdrawn = true;
+    topic->withdrawing = true;
+    timer_soon(topic->timer);
+    partition_recall(send);
 }
 
 const char *kafka_writer_topic_trouble(const struct kafka_writer *writer, struct bytes name)

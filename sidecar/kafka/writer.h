@@ -33,6 +33,9 @@ struct kafka_result {
  * until `done` is called. A null id adds no `outrider-id`; a timestamp of 0 means now. */
 struct kafka_send {
     struct message message;
+    /* For a copy, how many partitions its own topic has. `message.partition` then holds only if
+     * this topic has as many. Otherwise the key decides, if there is one. */
+    int32_t partition_among;
     void (*done)(struct kafka_send *send, const struct kafka_result *result);
 
     struct {
@@ -44,6 +47,7 @@ struct kafka_send {
         bool confirmed; /* But not yet reported, since an earlier record has no answer. */
         bool suspect;   /* It was in a batch that Kafka refused. */
         bool looked_up; /* A lookup of its topic began after it came. */
+        bool in_flight;
         bool withdrawn;
     } own; /* The writer's. */
 };
@@ -57,6 +61,10 @@ void kafka_writer_send(struct kafka_writer *writer, struct kafka_send *send);
 
 /* Ends the topic's waiting sends as withdrawn. Those in flight end as they may, but not resent. */
 void kafka_writer_withdraw(struct kafka_writer *writer, struct bytes topic);
+
+/* The same for one send, and more thorough: if it is in flight but not on the wire, it never will
+ * be. That costs the producer, so other records in flight may reach Kafka twice. */
+void kafka_writer_recall(struct kafka_writer *writer, struct kafka_send *send);
 
 /* Why the topic's records are waiting, or NULL if nothing is known to be wrong. */
 const char *kafka_writer_topic_trouble(const struct kafka_writer *writer, struct bytes topic);

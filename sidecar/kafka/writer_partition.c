@@ -112,6 +112,14 @@ static void learn_stamping(struct writer_topic *topic, const struct kafka_send *
                 topic->stamping == STAMP_NOW ? "with the time of sending" : "without one");
 }
 
+static void retire_producer_of(const struct kafka_send *send)
+{
+    const struct writer_partition *partition = send->own.partition;
+
+    writer_retire(partition->topic->writer, send->own.careful ? PRODUCER_CAREFUL : PRODUCER_FAST,
+                  partition->producer_id);
+}
+
 static void on_failure(struct writer_partition *partition, struct kafka_send *send,
                        rd_kafka_resp_err_t code)
 {
@@ -121,8 +129,7 @@ static void on_failure(struct writer_partition *partition, struct kafka_send *se
 
     partition->failed = true;
     if (!send->own.careful || fault == FAULT_PRODUCER)
-        writer_retire(topic->writer, send->own.careful ? PRODUCER_CAREFUL : PRODUCER_FAST,
-                      partition->producer_id);
+        retire_producer_of(send);
     if (fault == FAULT_TIMESTAMP && send->own.stamping == STAMP_NONE)
         fault = FAULT_RECORD;
 
@@ -180,6 +187,7 @@ void partition_on_report(struct kafka_send *send, rd_kafka_resp_err_t code, int6
     struct writer_partition *partition = send->own.partition;
     size_t size = wire_size(send);
 
+    send->own.in_flight = false;
     if (code == RD_KAFKA_RESP_ERR_NO_ERROR) {
         send->own.confirmed = true;
         send->own.offset = offset;
@@ -225,6 +233,7 @@ static void launch(struct writer_partition *partition, struct kafka_send *send,
     }
     send->own.careful = outlet == topic->outlets[PRODUCER_CAREFUL];
     send->own.confirmed = false;
+    send->own.in_flight = true;
     send->own.stamping = (uint8_t)topic->stamping;
     list_remove(&send->own.link);
     list_append(&partition->sent, &send->own.link);
@@ -290,6 +299,12 @@ void partition_add(struct writer_partition *partition, struct kafka_send *send)
     send->own.partition = partition;
     list_append(&partition->waiting, &send->own.link);
     stir(partition);
+}
+
+void partition_recall(const struct kafka_send *send)
+{
+    if (send->own.in_flight)
+        retire_producer_of(send);
 }
 
 void partition_withdraw(struct writer_partition *partition)

@@ -13,6 +13,7 @@
 struct kafka_writer {
     uv_loop_t *loop;
     const struct kafka_settings *settings;
+    char *log_prefix;
     struct writer_topic *topics;
 
     struct producer *producers[PRODUCER_KINDS]; /* Each made when it is needed. */
@@ -100,6 +101,7 @@ struct writer_partition *partition_new(struct writer_topic *topic, int32_t numbe
 void partition_add(struct writer_partition *partition, struct kafka_send *send);
 void partition_advance_stirred(struct writer_topic *topic);
 void partition_on_report(struct kafka_send *send, rd_kafka_resp_err_t code, int64_t offset);
+void partition_recall(const struct kafka_send *send);
 void partition_withdraw(struct writer_partition *partition);
 void partition_end_withdrawn(struct writer_partition *partition);
 

@@ -24,7 +24,8 @@ static uint64_t now_ms(const struct writer_topic *topic)
 static void set_trouble(struct writer_topic *topic, const char *why)
 {
     if (why == NULL && topic->trouble_logged_ms != 0) {
-        log_info("topic %s: Kafka takes its messages again", topic->name);
+        log_info("%stopic %s: Kafka takes its messages again", topic->writer->log_prefix,
+                 topic->name);
         topic->trouble_logged_ms = 0;
     }
     text_replace(&topic->trouble, why);
@@ -37,7 +38,8 @@ static void log_trouble(struct writer_topic *topic)
     if (topic->trouble_logged_ms != 0 && now_ms(topic) - topic->trouble_logged_ms < LOG_REPEAT_MS)
         return;
     topic->trouble_logged_ms = now_ms(topic);
-    log_warning("topic %s: its messages wait: %s", topic->name, topic->trouble);
+    log_warning("%stopic %s: its messages wait: %s", topic->writer->log_prefix, topic->name,
+                topic->trouble);
 }
 
 void topic_fail(struct writer_topic *topic, const char *why)
@@ -119,11 +121,15 @@ void topic_end_lookup(struct writer_topic *topic, const struct lookup *lookup)
 }
 
 /* As the Java client does, with the id standing in for a missing key. */
-static int32_t choose_partition(const struct message *message, int32_t count)
+static int32_t choose_partition(const struct kafka_send *send, int32_t count)
 {
+    const struct message *message = &send->message;
     struct bytes key = bytes_is_null(message->key) ? message->id : message->key;
 
-    if (message->partition != PARTITION_ANY)
+    if (send->partition_among > 0 && bytes_is_null(message->key))
+        return message->partition % count;
+    if (message->partition != PARTITION_ANY &&
+        (send->partition_among == 0 || send->partition_among == count))
         return message->partition;
     return rd_kafka_msg_partitioner_murmur2(NULL, key.size > 0 ? key.data : "", key.size, count,
                                             NULL, NULL);
@@ -159,7 +165,7 @@ static bool route(struct writer_topic *topic)
         return false;
     while (!list_is_empty(&topic->unrouted)) {
         struct kafka_send *send = LIST_FIRST(&topic->unrouted, struct kafka_send, own.link);
-        int32_t number = choose_partition(&send->message, topic->partition_count);
+        int32_t number = choose_partition(send, topic->partition_count);
 
         if (number < topic->partition_count) {
             list_remove(&send->own.link);

@@ -24,10 +24,11 @@ struct push_details {
     bool replay;
     /* For a message without a usable one. NULL means JSON if it is JSON, and otherwise octets. */
     const char *content_type;
+    struct bytes site; /* Where it was first written, or null. */
 };
 
 /* Appends all the request headers of a push to `lines` (see http_lines_append): Content-Type,
- * Outrider-Id, -Topic, -Partition, -Offset, -Timestamp, -Attempt, -Replay, -Key, -Tombstone and
- * -Headers, and the trace and CloudEvents headers. Any message gives valid HTTP. */
+ * Outrider-Id, -Topic, -Partition, -Offset, -Timestamp, -Site, -Attempt, -Replay, -Key, -Tombstone
+ * and -Headers, and the trace and CloudEvents headers. Any message gives valid HTTP. */
 void http_form_write(struct buffer *lines, const struct message *message,
                      const struct push_details *details);

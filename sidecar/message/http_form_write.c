@@ -137,6 +137,7 @@ void http_form_write(struct buffer *lines, const struct message *message,
     http_lines_append_number(lines, "Outrider-Partition", message->partition);
     http_lines_append_number(lines, "Outrider-Offset", details->offset);
     http_lines_append_number(lines, "Outrider-Timestamp", message->timestamp_ms);
+    write_encoded(&writer, BYTES("Outrider-Site"), details->site);
     http_lines_append_number(lines, "Outrider-Attempt", details->attempt);
     if (details->replay)
         http_lines_append(lines, BYTES("Outrider-Replay"), BYTES("true"));
