@@ -10,7 +10,7 @@ from pathlib import Path
 import confluent_kafka
 
 from harness import Broker, Kafka, Link, wait_until
-from harness.broker import CLUSTER_ID, NODE_ID
+from harness.broker import NODE_ID, new_cluster_id
 
 # A dead broker is noticed within seconds, and its partitions go back to it soon after it returns.
 QUICK_FAILOVER = {
@@ -27,14 +27,14 @@ QUICK_FAILOVER = {
 class Node(Broker):
     """A broker that is also one of the cluster's controllers."""
 
-    def join(self, nodes: Sequence["Node"]) -> None:
+    def join(self, nodes: Sequence["Node"], cluster_id: str) -> None:
         """Formats its storage as one of `nodes`, and starts it."""
         voters = (f"{n.properties['node.id']}@{n.address_of('CONTROLLER')}" for n in nodes)
         del self.properties["controller.quorum.bootstrap.servers"]
         self.properties["controller.quorum.voters"] = ",".join(voters)
         file = self.directory / "server.properties"
         file.write_text("".join(f"{name}={value}\n" for name, value in self.properties.items()))
-        options = ["-t", CLUSTER_ID, "-c", str(file)]
+        options = ["-t", cluster_id, "-c", str(file)]
         self._spawn(self._java("kafka.tools.StorageTool", "format", *options))
         assert self.wait() == 0, f"Kafka could not format its storage:\n{self.log}"
         self.start()
@@ -60,8 +60,9 @@ class Cluster:
         self.lock = threading.Lock()
 
     def start(self) -> None:
+        cluster_id = new_cluster_id()
         with ThreadPoolExecutor() as pool:
-            list(pool.map(lambda node: node.join(self.nodes), self.nodes))
+            list(pool.map(lambda node: node.join(self.nodes, cluster_id), self.nodes))
         self.kafka.wait_until_ready()
 
     def wait_until_whole(self) -> None:

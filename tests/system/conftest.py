@@ -9,6 +9,7 @@ import pytest
 
 from harness import App, Broker, Clock, Kafka, Link, Sidecar, unique
 from harness.sidecar import merged
+from mirroring import Site
 
 BROKERS = "OUTRIDER_TEST_BROKERS"
 SIDECARS = pytest.StashKey[list[Sidecar]]()
@@ -131,7 +132,7 @@ def make_sidecar(request, tmp_path, kafka, app_name):
     """Starts a pod of this test's application. Other keywords are top-level settings."""
     sidecars = request.node.stash.setdefault(SIDECARS, [])
     # Set up first, these are torn down last, so that the sidecars stop in a working world.
-    for name in {"link", "make_app", "spare_broker"} & set(request.fixturenames):
+    for name in {"link", "far_link", "make_app", "spare_broker"} & set(request.fixturenames):
         request.getfixturevalue(name)
 
     def make(*, brokers=None, start=True, command=("run",), env=None, wrapper=(), **settings):
@@ -158,3 +159,34 @@ def make_sidecar(request, tmp_path, kafka, app_name):
 def sidecar(make_sidecar):
     """A running sidecar without subscriptions."""
     return make_sidecar()
+
+
+@pytest.fixture
+def east(kafka):
+    return Site("east", kafka)
+
+
+@pytest.fixture
+def west(spare_broker):
+    return Site.on("west", spare_broker)
+
+
+@pytest.fixture
+def shared_topic(east, west, topic):
+    """A topic of one partition on both sites."""
+    return west.kafka.create_topic(topic)
+
+
+@pytest.fixture
+def far_link(west):
+    with contextlib.closing(Link(west.kafka.address)) as link:
+        yield link
+
+
+@pytest.fixture
+def make_site_sidecar(make_sidecar):
+    def make(near, *subscriptions, **settings):
+        defaults = {"site": near.name, "brokers": near.kafka.address}
+        return make_sidecar(subscriptions=[*subscriptions], **defaults | settings)
+
+    return make

@@ -1,7 +1,9 @@
 """Apache Kafka as a child process."""
 
+import base64
 import fcntl
 import hashlib
+import os
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,7 +13,6 @@ from .process import Process
 from .support import CACHE, wait_until
 
 HERE = Path(__file__).parent
-CLUSTER_ID = "b3V0cmlkZXItdGVzdHMtMQ"
 
 # Unlike any count or partition number, so that a Link can find it in a reply.
 NODE_ID = 1001
@@ -41,6 +42,11 @@ PROPERTIES: Mapping[str, object] = {
     "num.network.threads": 2,
     "num.io.threads": 4,
 }
+
+
+def new_cluster_id() -> str:
+    """Its first letter is never a hyphen, which would make it an option."""
+    return base64.urlsafe_b64encode(b"o" + os.urandom(15)).decode().rstrip("=")
 
 
 def kafka_jars() -> Path:
@@ -94,7 +100,14 @@ class Broker(Process):
         file = self.directory / "server.properties"
         file.write_text("".join(f"{name}={value}\n" for name, value in self.properties.items()))
         if not (self.directory / "data").exists():
-            options = ["--standalone", "-t", CLUSTER_ID, "-c", str(file), *self._format_options]
+            options = [
+                "--standalone",
+                "-t",
+                new_cluster_id(),
+                "-c",
+                str(file),
+                *self._format_options,
+            ]
             self._spawn(self._java("kafka.tools.StorageTool", "format", *options))
             assert self.wait() == 0, f"Kafka could not format its storage:\n{self.log}"
         self._spawn(self._java("kafka.Kafka", str(file)))
