@@ -239,7 +239,8 @@ struct queue_depth queue_depth(const struct queue *queue)
 
     return (struct queue_depth){.records = records,
                                 .size = queue->synced.offset - queue->head.offset,
-                                .oldest_ms = records > 0 ? queue->oldest_ms : 0};
+                                .oldest_ms = records > 0 ? queue->oldest_ms : 0,
+                                .unsynced = queue->tail.serial - queue->synced.serial};
 }
 
 struct queues *queues_new(struct store *store)

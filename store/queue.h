@@ -54,6 +54,7 @@ struct queue_depth {
     uint64_t records;
     uint64_t size;     /* What they take of the quota. */
     int64_t oldest_ms; /* Wall time of the oldest one's append; 0 if there is none. */
+    uint64_t unsynced; /* Records that follow those. */
 };
 
 struct queue_depth queue_depth(const struct queue *queue);

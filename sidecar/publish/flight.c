@@ -1,15 +1,12 @@
 #include "sidecar/publish/flight.h"
 
-#include "base/clock.h"
-#include "base/log.h"
 #include "base/timer.h"
 
 enum fate {
     FATE_SENDING,
     FATE_PUBLISHED,
-    FATE_PARKING,
-    FATE_DEAD,
-    FATE_DROPPED,
+    FATE_REFUSED,
+    FATE_DROPPED, /* Refused, and a waiting request is told so in place of a dead letter. */
 };
 
 struct passenger {
@@ -26,8 +23,9 @@ static const char ABANDONED[] = "its topic was abandoned";
 static struct standing standing_of(const struct passenger *passenger)
 {
     static const enum message_state states[] = {
-        [FATE_SENDING] = STATE_JOURNALED, [FATE_PUBLISHED] = STATE_PUBLISHED,
-        [FATE_PARKING] = STATE_JOURNALED, [FATE_DEAD] = STATE_DEAD,
+        [FATE_SENDING] = STATE_JOURNALED,
+        [FATE_PUBLISHED] = STATE_PUBLISHED,
+        [FATE_REFUSED] = STATE_JOURNALED,
         [FATE_DROPPED] = STATE_UNKNOWN,
     };
 
@@ -53,51 +51,12 @@ static void land(struct passenger *passenger, enum fate fate)
     passenger->fate = fate;
     if (--passenger->flight->open == 0)
         timer_soon(passenger->flight->route->landed);
-    /* Of a dropped message they hear once it is gone for good. */
-    if (fate != FATE_DROPPED)
-        tell_watches(passenger, NULL);
-}
-
-static void on_parked(void *context)
-{
-    land(context, FATE_DEAD);
-}
-
-static void park(struct passenger *passenger)
-{
-    const struct park *seam = &passenger->flight->route->park;
-    struct failed_attempt attempt = {1, .at_ms = clock_wall_ms(),
-                                     .error = bytes_of(passenger->refusal)};
-    struct failure failure = {
-        .source = FAILURE_PUBLISH,
-        .message = passenger->send.message,
-        .offset = -1,
-        .attempts = 1,
-        .history = &attempt,
-        .history_count = 1,
-    };
-
-    log_warning("message %.*s to topic %.*s becomes a dead letter: %s",
-                BYTES_PRINTF(failure.message.id), BYTES_PRINTF(failure.message.topic),
-                passenger->refusal);
-    passenger->fate = FATE_PARKING;
-    seam->call(seam->context, &failure, on_parked, passenger);
-}
-
-static struct watch *dropper_of(const struct passenger *passenger)
-{
-    return watches_find_dropper(passenger->flight->route->watches, passenger->send.message.id);
 }
 
 static void refuse(struct passenger *passenger, const char *reason)
 {
     passenger->refusal = text_copy(reason);
-    if (dropper_of(passenger) == NULL) {
-        park(passenger);
-        return;
-    }
-    passenger->flight->dropping++;
-    land(passenger, FATE_DROPPED);
+    land(passenger, FATE_REFUSED);
 }
 
 static void on_sent(struct kafka_send *send, const struct kafka_result *result)
@@ -111,6 +70,7 @@ static void on_sent(struct kafka_send *send, const struct kafka_result *result)
     passenger->partition = result->partition;
     passenger->offset = result->offset;
     land(passenger, FATE_PUBLISHED);
+    tell_watches(passenger, NULL);
 }
 
 static bool unpack_record(struct bytes record, struct message *message)
@@ -121,14 +81,10 @@ static bool unpack_record(struct bytes record, struct message *message)
     return !in.failed && message->id.size == ID_SIZE;
 }
 
-/* Checksums make this all but impossible. Still, the bytes are kept for a person to see. */
-static void park_unreadable(struct passenger *passenger, struct bytes record)
+static void refuse_unreadable(struct passenger *passenger, struct bytes record)
 {
-    struct bytes topic = passenger->flight->route->topic;
-
-    passenger->send.message = (struct message){
-        .id = BYTES("unreadable"), .topic = topic, .value = record, .partition = PARTITION_ANY};
-    refuse(passenger, "its record in the journal cannot be read");
+    passenger->send.message = siding_unreadable(passenger->flight->route->topic, record);
+    refuse(passenger, UNREADABLE_RECORD);
 }
 
 struct flight *flight_launch(const struct flight_route *route, struct chunk *chunk,
@@ -147,7 +103,7 @@ struct flight *flight_launch(const struct flight_route *route, struct chunk *chu
         passenger->send.done = on_sent;
         if (!unpack_record(record, &passenger->send.message) ||
             !bytes_equal(passenger->send.message.topic, route->topic))
-            park_unreadable(passenger, record);
+            refuse_unreadable(passenger, record);
         else if (chunk->first_serial + i < abandoned_until)
             refuse(passenger, ABANDONED);
         else
@@ -156,40 +112,40 @@ struct flight *flight_launch(const struct flight_route *route, struct chunk *chu
     return flight;
 }
 
-/* A request that has stopped waiting will not hear of the refusal, so a dead letter must. */
-static void park_unwatched(struct flight *flight)
+/* Returns where it stands in the siding, if it went there. */
+static uint64_t set_aside(struct passenger *passenger, struct store_batch *batch)
 {
-    for (size_t i = 0; i < flight->chunk->count; i++) {
-        struct passenger *passenger = &flight->passengers[i];
+    const struct flight_route *route = passenger->flight->route;
+    struct watch *dropper = watches_find_dropper(route->watches, passenger->send.message.id);
 
-        if (passenger->fate == FATE_DROPPED && dropper_of(passenger) == NULL) {
-            flight->dropping--;
-            flight->open++;
-            park(passenger);
-        }
-    }
+    if (dropper == NULL)
+        return siding_add(route->siding, batch, &passenger->send.message, passenger->refusal);
+    passenger->fate = FATE_DROPPED;
+    dropper->dropping(dropper, batch);
+    return 0;
 }
 
-static void write_outcomes(const struct flight *flight, struct store_batch *batch)
+/* False if Kafka did not take them all. */
+static bool write_outcomes(struct flight *flight, struct store_batch *batch)
 {
     struct ledger_page page = {flight->route->topic, flight->chunk->first_serial};
+    bool all_published = true;
 
     for (size_t i = 0; i < flight->chunk->count; i++) {
-        const struct passenger *passenger = &flight->passengers[i];
+        struct passenger *passenger = &flight->passengers[i];
+        uint64_t siding_serial = passenger->fate == FATE_REFUSED ? set_aside(passenger, batch) : 0;
         struct standing standing = standing_of(passenger);
         struct id id;
 
         if (page.origin == 0 && id_parse(passenger->send.message.id, &id) &&
             id.serial == page.first_serial + i)
             page.origin = id.origin;
+        standing.siding_serial = siding_serial;
         ledger_page_add(&page, &standing);
-        if (passenger->fate == FATE_DROPPED) {
-            struct watch *dropper = dropper_of(passenger);
-
-            dropper->dropping(dropper, batch);
-        }
+        all_published &= passenger->fate == FATE_PUBLISHED;
     }
     ledger_write(flight->route->ledger, batch, &page);
+    return all_published;
 }
 
 static void end(void *context, const struct error *err)
@@ -208,22 +164,20 @@ static void end(void *context, const struct error *err)
 
 bool flight_release(struct flight *flight)
 {
-    if (flight->open == 0 && flight->dropping > 0)
-        park_unwatched(flight);
     if (flight->open > 0)
         return false;
 
     struct store_batch *batch = store_begin(flight->route->store);
     list_remove(&flight->link);
     queue_release(batch, flight->route->queue, flight->chunk);
-    write_outcomes(flight, batch);
-    if (flight->dropping > 0) {
-        /* "Refused" promises that nothing is stored, so it waits for the sync. */
-        store_commit(batch, end, flight);
-    } else {
-        store_commit_lazily(batch);
+    bool all_published = write_outcomes(flight, batch);
+
+    store_commit_lazily(batch); /* Which also shows it to every later read. */
+    /* Telling a request that nothing is stored must wait for the sync. */
+    if (all_published)
         end(flight, NULL);
-    }
+    else
+        store_commit(store_begin(flight->route->store), end, flight);
     return true;
 }
 
@@ -241,21 +195,7 @@ bool flight_find(const struct flight *flight, struct place place, struct standin
     if (at >= flight->chunk->count || !is_at(place, &flight->passengers[at].send.message))
         return false;
     *out = standing_of(&flight->passengers[at]);
-    if (flight->passengers[at].fate == FATE_DROPPED)
-        out->state = STATE_JOURNALED;
     return true;
-}
-
-void flight_list_refused(const struct flight *flight, json_t *array, size_t max)
-{
-    for (size_t i = 0; i < flight->chunk->count && json_array_size(array) < max; i++) {
-        const struct passenger *passenger = &flight->passengers[i];
-
-        if (passenger->fate == FATE_PARKING)
-            json_array_append_new(
-                array, json_pack("{so so}", "id", json_readable(passenger->send.message.id),
-                                 "error", json_readable(bytes_of(passenger->refusal))));
-    }
 }
 
 bool chunk_holds(const struct chunk *chunk, struct place place)

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "sidecar/kafka/writer.h"
-#include "sidecar/message/park.h"
 #include "sidecar/publish/ledger.h"
+#include "sidecar/publish/siding.h"
 #include "sidecar/publish/watch.h"
 #include "store/queue.h"
 
@@ -16,7 +16,7 @@ struct flight_route {
     struct kafka_writer *writer;
     struct ledger *ledger;
     struct watches *watches;
-    struct park park;
+    struct siding *siding;
     struct timer *landed; /* Poked when flight_release may have become possible. */
 };
 
@@ -24,24 +24,21 @@ struct flight {
     struct list link; /* For its owner. */
     const struct flight_route *route;
     struct chunk *chunk;
-    size_t open;     /* Messages that Kafka has neither as a record nor as a dead letter. */
-    size_t dropping; /* Refused messages that a waiting request will be told about. */
+    size_t open; /* Messages that Kafka has neither confirmed nor refused. */
     struct passenger *passengers;
 };
 
-/* Takes `chunk`, and sends its messages. Those before `abandoned_until` are parked instead. */
+/* Takes `chunk`, and sends its messages. Those before `abandoned_until` are refused instead. */
 struct flight *flight_launch(const struct flight_route *route, struct chunk *chunk,
                              uint64_t abandoned_until);
 
-/* Deletes the chunk from the journal and frees the flight, unless a message is still open. Only the
- * oldest flight may be released, so that a resend after a crash runs on to the newest message. */
+/* Deletes the chunk from the journal, moves its refused messages to the siding and frees the
+ * flight, unless a message is still open. Only the oldest flight may be released, so that a resend
+ * after a crash runs on to the newest message. */
 bool flight_release(struct flight *flight);
 
 /* False if the flight does not hold that message. */
 bool flight_find(const struct flight *flight, struct place place, struct standing *out);
-
-/* Adds the refused messages that wait for their dead letter, until `array` has `max` items. */
-void flight_list_refused(const struct flight *flight, json_t *array, size_t max);
 
 /* Finds a message in a chunk that has not taken off. */
 bool chunk_holds(const struct chunk *chunk, struct place place);

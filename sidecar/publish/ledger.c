@@ -34,8 +34,9 @@ void ledger_page_add(struct ledger_page *page, const struct standing *standing)
     if (standing->state == STATE_PUBLISHED) {
         pack_number(&page->outcomes, (uint64_t)standing->partition);
         pack_signed(&page->outcomes, standing->offset);
-    } else if (standing->state == STATE_DEAD) {
+    } else if (standing->state == STATE_JOURNALED) {
         pack_bytes(&page->outcomes, standing->error);
+        pack_number(&page->outcomes, standing->siding_serial);
     }
 }
 
@@ -48,9 +49,10 @@ static struct standing unpack_outcome(struct unpacker *in, struct bytes topic)
         standing.state = STATE_PUBLISHED;
         standing.partition = (int32_t)unpack_number(in);
         standing.offset = unpack_signed(in);
-    } else if (state == STATE_DEAD) {
-        standing.state = STATE_DEAD;
+    } else if (state == STATE_JOURNALED) {
+        standing.state = STATE_JOURNALED;
         standing.error = unpack_bytes(in);
+        standing.siding_serial = unpack_number(in);
     }
     return standing;
 }

@@ -41,5 +41,7 @@ void ledger_write_alias(struct ledger *ledger, struct store_batch *batch, struct
 typedef void place_fn(void *context, const struct place *place, const struct error *err);
 void ledger_find_place(struct ledger *ledger, struct id id, place_fn *done, void *context);
 
+/* STATE_JOURNALED says that the message went to its topic's siding, which it may have left since.
+ */
 void ledger_find_outcome(struct ledger *ledger, struct place place, standing_fn *done,
                          void *context);

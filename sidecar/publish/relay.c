@@ -10,7 +10,7 @@ enum {
     IDLE_MS = 30000,
     GATHER_SIZE_MAX = 768 * KIB,
     STATUS_TOPICS_MAX = 100,
-    STATUS_REFUSED_MAX = 100,
+    ABANDONED_AHEAD_SIZE = MIB,
 };
 
 struct relay {
@@ -53,10 +53,13 @@ static void release_landed(struct lane *lane)
 
 static bool has_room(struct lane *lane)
 {
-    /* What is abandoned must not wait for a topic that Kafka does not have. */
-    if (lane->taken_until < lane->abandoned_until)
-        return kafka_feed_is_within_share(lane->feed);
-    return kafka_feed_has_room(lane->feed);
+    if (lane->taken_until >= lane->abandoned_until)
+        return kafka_feed_has_room(lane->feed);
+    /* What is abandoned goes at the pace of its dead letters, whatever the state of its topic. */
+    struct queue_depth refused = siding_depth(lane->route.siding);
+
+    return refused.unsynced == 0 && refused.size < ABANDONED_AHEAD_SIZE &&
+           kafka_feed_is_within_share(lane->feed);
 }
 
 /* Not when a request waits for Kafka, or there is enough already. */
@@ -81,6 +84,7 @@ static void advance(void *context)
     struct chunk *chunk = NULL;
 
     release_landed(lane);
+    siding_advance(lane->route.siding);
     if (is_gathering(lane, now_ms)) {
         timer_start_by(lane->route.landed, lane->gather_until_ms - now_ms);
         return;
@@ -102,12 +106,14 @@ static void close_if_idle(void *context)
 {
     struct lane *lane = context;
 
-    if (lane->used || !list_is_empty(&lane->flights) || !queue_close(lane->route.queue)) {
+    if (lane->used || !list_is_empty(&lane->flights) ||
+        siding_depth(lane->route.siding).records > 0 || !queue_close(lane->route.queue)) {
         lane->used = false;
         timer_start(lane->idle_timer, IDLE_MS);
         return;
     }
     HASH_DEL(lane->relay->lanes, lane);
+    siding_close(lane->route.siding);
     kafka_feed_close(lane->feed);
     timer_free(lane->route.landed);
     timer_free(lane->idle_timer);
@@ -135,9 +141,11 @@ static struct lane *open_lane(struct relay *relay, struct bytes topic)
         .writer = parts->writer,
         .ledger = parts->ledger,
         .watches = parts->watches,
-        .park = parts->park,
         .landed = timer_new(parts->loop, advance, lane),
     };
+    lane->route.siding =
+        siding_open(&(struct siding_parts){parts->store, parts->watches, parts->park, wake, lane},
+                    lane->route.topic);
     /* Serials repeat between topics, so each topic gets an origin of its own. */
     lane->id = id_derive(bytes_at(&relay->origin, sizeof(relay->origin)), topic);
     lane->feed = kafka_feed_open(parts->writer, topic, wake, lane);
@@ -159,9 +167,9 @@ static struct lane *obtain_lane(struct relay *relay, struct bytes topic)
     return lane;
 }
 
-static void resume_lane(void *context, struct bytes topic)
+static void resume_lane(void *context, struct bytes queue_name)
 {
-    wake(obtain_lane(context, topic));
+    wake(obtain_lane(context, siding_topic_of(queue_name)));
 }
 
 struct relay *relay_new(const struct relay_parts *parts)
@@ -180,7 +188,11 @@ int relay_admit(struct relay *relay, struct bytes topic, size_t size, struct err
                          "%ju topics are in use already: try again later, abandon those that "
                          "Kafka does not take, or raise publish.max_topics",
                          (uintmax_t)relay->parts.max_topics);
-    return queue_admit(obtain_lane(relay, topic)->route.queue, size, err);
+    const struct flight_route *route = &obtain_lane(relay, topic)->route;
+
+    if (queue_admit(route->queue, size, err) < 0)
+        return -1;
+    return siding_admit(route->siding, size, err);
 }
 
 struct place relay_append(struct relay *relay, struct store_batch *batch,
@@ -247,9 +259,28 @@ static bool lane_find(const struct lane *lane, struct place place, const struct 
     return place.serial >= lane->taken_until && stored != NULL && chunk_holds(stored, place);
 }
 
-static void on_peeked(void *context, struct chunk *chunk)
+static void on_outcome(void *context, const struct standing *recorded, const struct error *err)
 {
     CLEANUP(release_memory) struct search *search = context;
+
+    if (err != NULL) {
+        search->done(search->context, NULL, err);
+        return;
+    }
+    struct standing standing = *recorded;
+
+    if (standing.state == STATE_JOURNALED) {
+        const struct lane *lane = find_lane(search->relay, standing.topic);
+
+        if (lane == NULL || !siding_holds(lane->route.siding, standing.siding_serial))
+            standing.state = STATE_DEAD;
+    }
+    search->done(search->context, &standing, NULL);
+}
+
+static void on_peeked(void *context, struct chunk *chunk)
+{
+    struct search *search = context;
     const struct relay_parts *parts = &search->relay->parts;
     const struct lane *lane = lane_of(search->relay, search->place);
     struct standing standing;
@@ -258,8 +289,9 @@ static void on_peeked(void *context, struct chunk *chunk)
         if (standing.state == STATE_JOURNALED && bytes_is_null(standing.error))
             standing.error = bytes_of(kafka_writer_topic_trouble(parts->writer, standing.topic));
         search->done(search->context, &standing, NULL);
+        free(search);
     } else {
-        ledger_find_outcome(parts->ledger, search->place, search->done, search->context);
+        ledger_find_outcome(parts->ledger, search->place, on_outcome, search);
     }
     free(chunk);
 }
@@ -267,43 +299,46 @@ static void on_peeked(void *context, struct chunk *chunk)
 void relay_find(struct relay *relay, struct place place, standing_fn *done, void *context)
 {
     struct lane *lane = lane_of(relay, place);
-
-    if (lane == NULL) {
-        ledger_find_outcome(relay->parts.ledger, place, done, context);
-        return;
-    }
     struct search *search = NEW(struct search);
 
     *search = (struct search){relay, place, done, context};
-    queue_peek(lane->route.queue, place.serial, on_peeked, search);
+    if (lane != NULL)
+        queue_peek(lane->route.queue, place.serial, on_peeked, search);
+    else
+        ledger_find_outcome(relay->parts.ledger, place, on_outcome, search);
+}
+
+static struct queue_depth depth_sum(struct queue_depth total, struct queue_depth more)
+{
+    if (more.records > 0 && (total.records == 0 || more.oldest_ms < total.oldest_ms))
+        total.oldest_ms = more.oldest_ms;
+    total.records += more.records;
+    total.size += more.size;
+    return total;
+}
+
+static struct queue_depth lane_depth(const struct lane *lane)
+{
+    return depth_sum(queue_depth(lane->route.queue), siding_depth(lane->route.siding));
 }
 
 struct queue_depth relay_depth(const struct relay *relay)
 {
     struct queue_depth total = {0};
 
-    for (const struct lane *lane = relay->lanes; lane != NULL; lane = lane->hh.next) {
-        struct queue_depth depth = queue_depth(lane->route.queue);
-
-        total.records += depth.records;
-        total.size += depth.size;
-        if (depth.records > 0 && (total.oldest_ms == 0 || depth.oldest_ms < total.oldest_ms))
-            total.oldest_ms = depth.oldest_ms;
-    }
+    for (const struct lane *lane = relay->lanes; lane != NULL; lane = lane->hh.next)
+        total = depth_sum(total, lane_depth(lane));
     return total;
 }
 
 static json_t *lane_status(const struct lane *lane, struct queue_depth depth)
 {
     const char *trouble = kafka_writer_topic_trouble(lane->route.writer, lane->route.topic);
-    json_t *refused = json_array();
 
-    LIST_EACH (link, &lane->flights)
-        flight_list_refused(CONTAINER_OF(link, struct flight, link), refused, STATUS_REFUSED_MAX);
     return json_pack("{ss sI sI so so so}", "topic", lane->name, "messages",
                      (json_int_t)depth.records, "bytes", (json_int_t)depth.size, "oldest_at",
                      json_time(depth.oldest_ms), "error", json_readable(bytes_of(trouble)),
-                     "refused", refused);
+                     "refused", siding_status(lane->route.siding));
 }
 
 json_t *relay_status(const struct relay *relay)
@@ -312,7 +347,7 @@ json_t *relay_status(const struct relay *relay)
 
     for (const struct lane *lane = relay->lanes;
          lane != NULL && json_array_size(topics) < STATUS_TOPICS_MAX; lane = lane->hh.next) {
-        struct queue_depth depth = queue_depth(lane->route.queue);
+        struct queue_depth depth = lane_depth(lane);
 
         if (depth.records > 0)
             json_array_append_new(topics, lane_status(lane, depth));

@@ -18,8 +18,9 @@ struct standing {
     struct bytes topic;
     int32_t partition; /* With `offset`, once published. */
     int64_t offset;
-    int64_t due_ms;     /* While scheduled. */
-    struct bytes error; /* Why it waits, or why Kafka refused it. May be null. */
+    int64_t due_ms;         /* While scheduled. */
+    struct bytes error;     /* Why it waits, or why Kafka refused it. May be null. */
+    uint64_t siding_serial; /* Of a refused message, in the ledger. */
 };
 
 /* Both pointers last only for the call, and exactly one is NULL. */

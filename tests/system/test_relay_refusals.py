@@ -149,22 +149,42 @@ def test_a_partition_that_does_not_exist_blocks_nothing(kafka, topic, sidecar):
     assert "partition" in letter["error"].lower()
 
 
-def test_a_refused_record_is_kept_until_kafka_has_its_dead_letter(kafka, small_topic, make_sidecar):
+def test_a_refused_record_waits_for_its_dead_letter_and_holds_up_nothing(
+    kafka, small_topic, make_sidecar
+):
     unwritable = {"cleanup.policy": "compact", "max.message.bytes": 70}
     letters_topic = kafka.create_topic(config=unwritable)
     sidecar = make_sidecar(dead_letters={"topic": letters_topic})
-    refused = sidecar.publish(small_topic, TOO_LARGE, "k").expect(202)["id"]
-    sidecar.publish(small_topic, "behind it", "k").expect(202)
-    assert values(kafka.read(small_topic, 1)) == [b"behind it"]
+    too_large = TOO_LARGE * 12  # More than a topic may hold in memory at first.
+    refused = sidecar.publish(small_topic, too_large, "k").expect(202)["id"]
+    sidecar.publish(small_topic, "behind it", "k", confirm="kafka", wait="50s").expect(200)
     wait_until(lambda: refused in sidecar.get("/v1/status").text, "the status to list it")
+
+    sidecar.crash_and_restart()
+    wait_until(lambda: sidecar.metric("outrider_journal_messages") == 1, "it alone to be left")
+    standing = sidecar.message(refused)
+    assert standing["state"] == "journaled" and "too large" in standing["error"]
 
     sidecar.kill()
     kafka.configure_topic(letters_topic, {"max.message.bytes": 1_000_000})
     sidecar.start()
 
-    kafka.read(letters_topic, 1)
+    assert "too large" in sidecar.wait_for_state(refused, "dead")["error"]
     (letter,) = sidecar.wait_for_dead_letters(1)
-    assert value_of(sidecar, letter) == TOO_LARGE
+    assert value_of(sidecar, letter) == too_large
+
+
+def test_refused_records_that_wait_leave_room_for_other_topics(
+    kafka, topic, small_topic, make_sidecar
+):
+    letters_topic = kafka.create_topic(config={"max.message.bytes": 70})
+    sidecar = make_sidecar(dead_letters={"topic": letters_topic}, journal={"max_size": "16MiB"})
+
+    while sidecar.publish(small_topic, TOO_LARGE * 10).status == 202:
+        sidecar.publish(small_topic, "behind it", confirm="kafka", wait="50s").expect(200)
+
+    sidecar.publish(topic, TOO_LARGE * 10).expect(202)
+    sidecar.kill()
 
 
 def test_abandon_answers_a_request_that_waits_for_kafka(sidecar):
