@@ -15,6 +15,8 @@ enum {
     /* Brokers forget a producer that has been silent for long. */
     PROOF_MS = 60000,
     LESSON_MS = 60000,
+    /* Refusals come in runs, and replacing the fast producer takes about as long as these do. */
+    CAREFUL_AFTER_REFUSAL = 32,
 };
 
 struct writer_partition {
@@ -25,7 +27,8 @@ struct writer_partition {
     struct list waiting;
     size_t in_flight;
     size_t flight_size;
-    bool failed; /* Something in `sent` has. */
+    bool failed;         /* Something in `sent` has. */
+    size_t careful_left; /* Confirmations until the fast producer is used again. */
     uint64_t producer_id;
     uint64_t proven_until_ms; /* Until then, the broker is known to remember that producer. */
 };
@@ -143,6 +146,7 @@ static void on_failure(struct writer_partition *partition, struct kafka_send *se
     case FAULT_SIZE:
     case FAULT_RECORD:
         if (send->own.careful) {
+            partition->careful_left = CAREFUL_AFTER_REFUSAL;
             refuse(partition, send, code);
             return;
         }
@@ -192,6 +196,7 @@ void partition_on_report(struct kafka_send *send, rd_kafka_resp_err_t code, int6
         send->own.confirmed = true;
         send->own.offset = offset;
         partition->proven_until_ms = now_ms(partition) + PROOF_MS;
+        partition->careful_left -= partition->careful_left > 0;
         finish_confirmed(partition);
     } else {
         on_failure(partition, send, code);
@@ -205,15 +210,18 @@ void partition_on_report(struct kafka_send *send, rd_kafka_resp_err_t code, int6
     }
 }
 
-static bool needs_care(const struct writer_topic *topic, const struct kafka_send *send)
+static bool needs_care(const struct writer_partition *partition, const struct kafka_send *send)
 {
-    return send->own.suspect || topic->on_probation || wire_size(send) > topic->flight_size_max;
+    const struct writer_topic *topic = partition->topic;
+
+    return send->own.suspect || partition->careful_left > 0 || topic->on_probation ||
+           wire_size(send) > topic->flight_size_max;
 }
 
 static bool may_join_flight(const struct writer_partition *partition, const struct kafka_send *send,
                             const struct outlet *outlet)
 {
-    return !partition->failed && !needs_care(partition->topic, send) &&
+    return !partition->failed && !needs_care(partition, send) &&
            partition->producer_id == producer_id(outlet_producer(outlet)) &&
            now_ms(partition) < partition->proven_until_ms &&
            partition->flight_size + wire_size(send) <= partition->topic->flight_size_max;
@@ -260,7 +268,7 @@ static bool advance(struct writer_partition *partition)
     }
     while (!list_is_empty(&partition->waiting)) {
         struct kafka_send *send = LIST_FIRST(&partition->waiting, struct kafka_send, own.link);
-        enum producer_kind kind = needs_care(topic, send) ? PRODUCER_CAREFUL : PRODUCER_FAST;
+        enum producer_kind kind = needs_care(partition, send) ? PRODUCER_CAREFUL : PRODUCER_FAST;
         struct outlet *outlet = topic->outlets[kind];
 
         if (outlet == NULL) {

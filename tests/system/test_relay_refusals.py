@@ -140,6 +140,14 @@ def test_a_record_without_a_key_for_a_compacted_topic_is_a_dead_letter(kafka, si
     assert sorted(value_of(sidecar, letter) for letter in letters) == [b"2", b"4"]
 
 
+def test_a_run_of_refused_records_does_not_keep_replacing_the_producer(kafka, sidecar):
+    topic = kafka.create_topic(config={"cleanup.policy": "compact"})
+    sidecar.publish_batch({"topic": topic, "value": n} for n in range(100)).expect(202)
+
+    sidecar.wait_for_dead_letters(100)
+    assert sidecar.metric("outrider_kafka_producer_rebuilds_total") <= 2
+
+
 def test_a_partition_that_does_not_exist_blocks_nothing(kafka, topic, sidecar):
     sidecar.publish(topic, "nowhere", "a", {"Outrider-Partition": "7"}).expect(202)
     sidecar.publish(topic, "fine", "b").expect(202)
