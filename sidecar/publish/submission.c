@@ -225,8 +225,10 @@ static void on_looked_up(void *context, const struct standing *standing, const s
 {
     struct submission *submission = context;
     struct watch *watch = &submission->awaited[submission->looked_up++].watch;
+    bool on_its_way =
+        err == NULL && (standing->state == STATE_JOURNALED || standing->state == STATE_SCHEDULED);
 
-    if (watch->active && (err != NULL || standing->state != STATE_JOURNALED)) {
+    if (watch->active && !on_its_way) {
         watches_remove(&submission->publisher->watches, watch);
         on_settled(watch, standing, err);
     }
@@ -241,9 +243,14 @@ static void look_up_next(struct submission *submission)
 {
     if (submission->looked_up == submission->count)
         return;
+    struct place place = submission->awaited[submission->looked_up].place;
+
     submission->looking_up = true;
-    relay_find(submission->publisher->relay, submission->awaited[submission->looked_up].place,
-               on_looked_up, submission);
+    /* A delayed message had no serial yet when its key was stored. */
+    if (place.serial == 0)
+        publisher_find(submission->publisher, place.id, on_looked_up, submission);
+    else
+        relay_find(submission->publisher->relay, place, on_looked_up, submission);
 }
 
 static void repeat(struct submission *submission, const uint64_t *serials)

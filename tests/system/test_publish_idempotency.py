@@ -3,10 +3,11 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from harness import first_appearances, values, wait_until
+from harness import first_appearances, unique, values, wait_until
 
 ONCE = {"Idempotency-Key": "payment-17"}
 
@@ -148,3 +149,15 @@ def test_a_key_outlasts_a_clock_that_jumps(topic, clock, make_sidecar, stored, d
 
     assert sidecar.publish(topic, "v", "k", ONCE).expect(202) == first
     assert len(stored(sidecar)) == 1
+
+
+def test_a_repeat_of_a_delayed_message_is_confirmed_only_once_kafka_has_it(kafka, sidecar):
+    missing = unique("missing")
+    due = datetime.now(UTC) + timedelta(seconds=1)
+    headers = ONCE | {"Outrider-Deliver-At": due.isoformat()}
+    first = sidecar.publish(missing, "v", "k", headers).expect(202)
+    sidecar.wait_for_state(first["id"], "journaled")
+
+    assert sidecar.publish(missing, "v", "k", headers, confirm="kafka", wait="300ms").problem(504)
+    kafka.create_topic(missing)
+    assert sidecar.publish(missing, "v", "k", headers, confirm="kafka").expect(200)["offset"] == 0
