@@ -6,6 +6,7 @@
 enum {
     LOOKUPS_MAX = 4,
     LOOKUP_TIMEOUT_MS = 5000,
+    RECHECK_INTERVAL_MS = 20, /* So thousands of missing topics cost no more than a hundred. */
     /* Brokers also close idle connections, so a lost one is an outage only if a probe fails. */
     FIRST_PROBE_TIMEOUT_MS = 500,
     PROBE_TIMEOUT_MS = 2000,
@@ -130,6 +131,23 @@ static void on_looked_up(void *context, const struct lookup *lookup)
     topic_end_lookup(topic, lookup);
 }
 
+/* If a topic waits for its turn, the lookup timer comes back for it. */
+static struct writer_topic *next_to_look_up(struct kafka_writer *writer)
+{
+    uint64_t now_ms = uv_now(writer->loop);
+
+    if (!list_is_empty(&writer->lookup_queue))
+        return LIST_FIRST(&writer->lookup_queue, struct writer_topic, lookup_link);
+    if (list_is_empty(&writer->recheck_queue))
+        return NULL;
+    if (now_ms < writer->next_recheck_ms) {
+        timer_start_by(writer->lookup_timer, writer->next_recheck_ms - now_ms);
+        return NULL;
+    }
+    writer->next_recheck_ms = now_ms + RECHECK_INTERVAL_MS;
+    return LIST_FIRST(&writer->recheck_queue, struct writer_topic, lookup_link);
+}
+
 static void start_lookups(void *context)
 {
     struct kafka_writer *writer = context;
@@ -139,9 +157,8 @@ static void start_lookups(void *context)
         probe(writer);
         return;
     }
-    while (writer->lookups < LOOKUPS_MAX && !list_is_empty(&writer->lookup_queue)) {
-        struct writer_topic *topic =
-            LIST_FIRST(&writer->lookup_queue, struct writer_topic, lookup_link);
+    for (struct writer_topic *topic;
+         writer->lookups < LOOKUPS_MAX && (topic = next_to_look_up(writer)) != NULL;) {
         struct producer *producer = obtain_producer(writer, topic->lookup_kind);
 
         if (producer == NULL)
@@ -159,7 +176,8 @@ void writer_queue_lookup(struct writer_topic *topic, enum producer_kind kind)
         return;
     topic->looking_up = true;
     topic->lookup_kind = kind;
-    list_append(&topic->writer->lookup_queue, &topic->lookup_link);
+    list_append(topic->failures > 0 ? &topic->writer->recheck_queue : &topic->writer->lookup_queue,
+                &topic->lookup_link);
     timer_soon(topic->writer->lookup_timer);
 }
 
@@ -170,6 +188,7 @@ struct kafka_writer *kafka_writer_new(uv_loop_t *loop, const struct kafka_settin
 
     *writer = (struct kafka_writer){.loop = loop, .settings = settings};
     list_init(&writer->lookup_queue);
+    list_init(&writer->recheck_queue);
     list_init(&writer->starved_feeds);
     if (make_producer(writer, PRODUCER_FAST, err) < 0) {
         free(writer);

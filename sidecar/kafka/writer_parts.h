@@ -18,6 +18,8 @@ struct kafka_writer {
 
     struct producer *producers[PRODUCER_KINDS]; /* Each made when it is needed. */
     struct list lookup_queue;                   /* Of topics. */
+    struct list recheck_queue;                  /* Of those that failed, which come second. */
+    uint64_t next_recheck_ms;
     size_t lookups;
     struct timer *lookup_timer;
 

@@ -1,11 +1,13 @@
 """Topics that Kafka does not have, and records that it will not take."""
 
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import Broker, Kafka, first_appearances, publish_series, unique, values, wait_until
+from harness.link import METADATA
 
 TOO_LARGE = random.Random(1).randbytes(50_000)
 
@@ -226,3 +228,14 @@ def test_a_kill_during_abandon_loses_nothing(kafka, sidecar):
 
     dead = {letter["message_id"] for letter in sidecar.dead_letters(limit=1000)}
     assert dead | {record.id for record in kafka.read(missing)} == set(ids["ids"])
+
+
+def test_many_missing_topics_are_asked_after_at_a_bounded_rate(link, make_sidecar):
+    sidecar = make_sidecar(brokers=link.address)
+    started = time.monotonic()
+    sidecar.publish_batch({"topic": unique("missing"), "text": ""} for _ in range(300)).expect(202)
+    sidecar.publish(unique("missing"), confirm="kafka", wait="2s").problem(504)
+
+    first_lookups, rechecks = 301, 50 * (time.monotonic() - started)
+    assert link.requests[METADATA] < 2.5 * (first_lookups + rechecks)
+    sidecar.kill()

@@ -4,6 +4,7 @@ import contextlib
 import socket
 import struct
 import threading
+from collections import Counter
 from collections.abc import Iterator
 
 from .broker import NODE_ID
@@ -34,6 +35,7 @@ class Link:
         self._stalled_partition: int | None = None
         self._losing_confirmations = False
         self.lost_confirmations = 0
+        self.requests: Counter[int] = Counter()  # By kind.
         self.address = self._server.port.address
         self.heal()
 
@@ -76,6 +78,7 @@ class Link:
                 for request in _frames(client):
                     self._flowing.wait()
                     kinds[request[8:12]] = int.from_bytes(request[4:6], "big")
+                    self.requests[kinds[request[8:12]]] += 1
                     broker.sendall(request)
             hang_up(broker)
             replies.join()
