@@ -83,9 +83,12 @@ static void on_died(void *context, struct producer *producer, const char *why)
                   producer_id(producer));
 }
 
-void writer_note_confirmation(struct kafka_writer *writer)
+void writer_note_verdict(struct kafka_writer *writer, enum kafka_outcome outcome)
 {
-    writer->confirmed_total++;
+    if (outcome == KAFKA_CONFIRMED)
+        writer->confirmed_total++;
+    else
+        writer->refused_total++;
     if (writer->deaths > 0) {
         writer->deaths = 0;
         text_replace(&writer->cause_of_death, NULL);

@@ -23,7 +23,7 @@ struct kafka_writer {
     size_t lookups;
     struct timer *lookup_timer;
 
-    uint64_t deaths; /* Of producers, since Kafka last confirmed a record. */
+    uint64_t deaths; /* Of producers, since Kafka last confirmed or refused a record. */
     uint64_t rebirth_ms;
     char *cause_of_death;
     bool probing;
@@ -82,7 +82,7 @@ struct writer_topic {
 /* writer.c */
 void writer_queue_lookup(struct writer_topic *topic, enum producer_kind kind);
 void writer_retire(struct kafka_writer *writer, enum producer_kind kind, uint64_t producer_id);
-void writer_note_confirmation(struct kafka_writer *writer);
+void writer_note_verdict(struct kafka_writer *writer, enum kafka_outcome outcome);
 
 /* writer_topic.c */
 struct writer_topic *topic_find(const struct kafka_writer *writer, struct bytes name);

@@ -70,13 +70,10 @@ void topic_finish(struct writer_topic *topic, struct kafka_send *send,
     list_remove(&send->own.link);
     topic->unanswered--;
     topic->progress_ms = now_ms(topic);
-    if (result->outcome == KAFKA_CONFIRMED) {
-        writer_note_confirmation(topic->writer);
-        if (topic->trouble != NULL || topic->on_probation)
-            recover(topic);
-    } else if (result->outcome != KAFKA_WITHDRAWN) {
-        topic->writer->refused_total++;
-    }
+    if (result->outcome != KAFKA_WITHDRAWN)
+        writer_note_verdict(topic->writer, result->outcome);
+    if (result->outcome == KAFKA_CONFIRMED && (topic->trouble != NULL || topic->on_probation))
+        recover(topic);
     send->done(send, result);
 }
 

@@ -150,6 +150,14 @@ def test_a_run_of_refused_records_does_not_keep_replacing_the_producer(kafka, si
     assert sidecar.metric("outrider_kafka_producer_rebuilds_total") <= 2
 
 
+def test_refusals_alone_are_not_taken_for_a_broken_producer(kafka, topic, sidecar):
+    for _ in range(3):
+        compacted = kafka.create_topic(config={"cleanup.policy": "compact"})
+        sidecar.publish(compacted, "no key", confirm="kafka").problem(422)
+
+    assert sidecar.status()["kafka"]["error"] is None
+
+
 def test_a_partition_that_does_not_exist_blocks_nothing(kafka, topic, sidecar):
     sidecar.publish(topic, "nowhere", "a", {"Outrider-Partition": "7"}).expect(202)
     sidecar.publish(topic, "fine", "b").expect(202)
