@@ -12,7 +12,7 @@ LAYERS = [
     ["store/", "http/"],
     ["sidecar/message/"],
     ["sidecar/kafka/"],
-    ["sidecar/publish/", "sidecar/deliver/"],
+    ["sidecar/publish/", "sidecar/deliver/", "sidecar/outbox/"],
     ["sidecar/deadletter/", "sidecar/mirror/"],
     ["sidecar/api/", "sidecar/console/"],
     ["sidecar/cli/"],
@@ -28,6 +28,8 @@ LIBRARY_USERS = {
     "rocksdb/": "store/",
     "microhttpd": "http/",
     "curl/": "http/",
+    "libpq": "sidecar/outbox/",
+    "mysql.h": "sidecar/outbox/",
 }
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')

@@ -45,12 +45,13 @@ install_packages() {
 install_build_tools() {
     install_packages build-essential cmake pkg-config libcmocka-dev libcurl4-openssl-dev \
         libjansson-dev libmicrohttpd-dev librdkafka-dev librocksdb-dev libssl-dev libuv1-dev \
-        libxxhash-dev libyaml-dev uthash-dev "$@"
+        libxxhash-dev libyaml-dev uthash-dev libmariadb-dev libpq-dev "$@"
 }
 
 # Installs what the build and the tests need.
 install_test_tools() {
-    install_build_tools ca-certificates default-jre-headless maven openssl python3-venv
+    install_build_tools ca-certificates default-jre-headless maven openssl python3-venv \
+        mariadb-client-core mariadb-server-core postgresql
     if ! cmp -s tests/requirements.txt "$venv/requirements.txt"; then
         say "Installing tests/requirements.txt into $venv"
         python3 -m venv "$venv"

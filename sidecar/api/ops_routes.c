@@ -98,6 +98,7 @@ static void on_metrics(void *context, struct http_request *request)
     kafka_writer_metrics(parts->writer, &metrics);
     subscriptions_metrics(parts->subscriptions, &metrics);
     dead_letters_metrics(parts->dead_letters, &metrics);
+    outbox_metrics(parts->outbox, &metrics);
     http_server_metrics(parts->api, &metrics);
     add_process_metrics(ops, &metrics);
     metrics_finish(&metrics, &text);
@@ -117,6 +118,7 @@ static void on_status(void *context, struct http_request *request)
     json_object_set_new(status, "kafka", kafka_writer_status(parts->writer));
     json_object_set_new(status, "subscriptions", subscriptions_status(parts->subscriptions));
     json_object_set_new(status, "dead_letters", dead_letters_status(parts->dead_letters));
+    json_object_set_new(status, "outbox", outbox_status(parts->outbox));
     json_object_set_new(status, "http", http_server_status(parts->api));
     http_reply_json(request, 200, status);
 }

@@ -5,6 +5,7 @@
 #include "http/server.h"
 #include "sidecar/deadletter/dead_letters.h"
 #include "sidecar/deliver/subscriptions.h"
+#include "sidecar/outbox/outbox.h"
 #include "sidecar/publish/publisher.h"
 
 struct ops_parts {
@@ -17,6 +18,7 @@ struct ops_parts {
     struct publisher *publisher;
     struct subscriptions *subscriptions;
     struct dead_letters *dead_letters;
+    struct outbox *outbox; /* May be NULL. */
 };
 
 /* In the order of a sidecar's life. */

@@ -134,6 +134,24 @@ static void on_reached(void *context, const struct kafka_cluster *cluster, const
     ask_next(check);
 }
 
+static void check_outbox(struct check *check)
+{
+    const struct outbox_settings *outbox = &check->config.outbox;
+    bool is_polled = false;
+    struct error err;
+
+    if (outbox_check(outbox, &is_polled, &err) < 0) {
+        command_say("FAILED  outbox table %s: %s", outbox->table, err.message);
+        check->failures++;
+    } else if (is_polled && outbox_dialect_of(outbox) == OUTBOX_POSTGRESQL) {
+        command_say("warning outbox table %s: it lacks the trigger that \"outrider outbox schema\" "
+                    "prints, so it is polled",
+                    outbox->table);
+    } else {
+        command_say("ok      outbox table %s: can be read and deleted from", outbox->table);
+    }
+}
+
 static int read_published(const struct invocation *invocation, struct texts *out, struct error *err)
 {
     out->items = memory_zeroed(invocation->options.count + 1, sizeof(*out->items));
@@ -166,6 +184,8 @@ static enum exit_status run(const struct invocation *invocation)
         process_exit(EXIT_DONE);
     }
     command_say("ok      settings of %s", check.config.kafka.app);
+    if (check.config.outbox.url != NULL)
+        check_outbox(&check);
     check.admin = kafka_admin_new(uv_default_loop(), &check.config.kafka, check.timeout_ms);
     kafka_admin_reach(check.admin, on_reached, &check);
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
@@ -174,10 +194,10 @@ static enum exit_status run(const struct invocation *invocation)
 
 const struct command check_command = {
     .name = "check",
-    .summary = "Check the settings, then Kafka: connection, login, topics and groups",
+    .summary = "Check the settings, the outbox table, and Kafka: login, topics and groups",
     .details = "It changes nothing in Kafka, so it sees that a topic or a group may be described,\n"
                "but not that it may be read or written. It exits with 2 for a wrong setting, and\n"
-               "with 1 if Kafka lacks something.",
+               "with 1 if Kafka or the database lacks something.",
     .takes_settings = true,
     .options =
         (const struct command_option[]){

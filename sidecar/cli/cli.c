@@ -22,6 +22,7 @@ static const struct command *const commands[] = {
     &letters_show_command,
     &letters_replay_command,
     &letters_discard_command,
+    &outbox_schema_command,
 };
 
 static bool is_in_group(const struct command *command, const char *word)

@@ -44,6 +44,7 @@ extern const struct command drain_command;
 extern const struct command quiesce_command;
 extern const struct command settings_command;
 extern const struct command status_command;
+extern const struct command outbox_schema_command;
 extern const struct command publish_command;
 extern const struct command letters_list_command;
 extern const struct command letters_summary_command;

@@ -52,6 +52,7 @@ static const struct setting rows[] = {
      .table = &subscription_setting_table},
     {"dead_letters", SETTING_GROUP, offsetof(struct config, dead_letters),
      .table = &dead_letter_setting_table},
+    {"outbox", SETTING_GROUP, offsetof(struct config, outbox), .table = &outbox_setting_table},
     {"shutdown", SETTING_GROUP, offsetof(struct config, shutdown),
      .table = &shutdown_setting_table},
     {"limits", SETTING_GROUP, offsetof(struct config, limits),
@@ -131,6 +132,10 @@ static int add_sources(struct settings_loader *loader, const struct invocation *
     /* So a production file serves where its passwords are not at hand. */
     if (use != CONFIG_FOR_KAFKA)
         settings_leave_unread(loader, "kafka");
+    if (use == CONFIG_FOR_OFFLINE || use == CONFIG_FOR_CLIENT)
+        settings_forget(loader, "outbox.url");
+    if (use != CONFIG_FOR_KAFKA && use != CONFIG_FOR_DEV)
+        settings_forget(loader, "outbox.password");
     if (use == CONFIG_FOR_DEV)
         settings_forget(loader, "journal.path");
     return 0;
@@ -151,9 +156,25 @@ static int check_listeners(const struct config *config, struct error *err)
     return 0;
 }
 
+/* Dev mode would move a real database's rows to a broker that forgets them. */
+static int check_outbox(struct outbox_settings *outbox, enum config_use use, struct error *err)
+{
+    bool is_local = false;
+
+    if (outbox->url == NULL || (use != CONFIG_FOR_KAFKA && use != CONFIG_FOR_DEV))
+        return 0;
+    if (outbox_settings_check(outbox, &is_local, err) < 0)
+        return -1;
+    if (use == CONFIG_FOR_DEV && !is_local) {
+        log_warning("the outbox is off: dev mode relays only from a database on this machine");
+        outbox->url = NULL;
+    }
+    return 0;
+}
+
 static int check_together(const struct config *config, enum config_use use, struct error *err)
 {
-    if (use == CONFIG_FOR_CLIENT)
+    if (use == CONFIG_FOR_CLIENT || use == CONFIG_FOR_SCHEMA)
         return 0;
     if (config->kafka.app == NULL)
         return error_set(err, ERROR_INVALID,
@@ -186,7 +207,7 @@ int config_load(const struct invocation *invocation, enum config_use use, struct
     if (!filled)
         return -1;
     log_configure(out->log_level, out->log_format);
-    return check_together(out, use, err);
+    return check_together(out, use, err) < 0 ? -1 : check_outbox(&out->outbox, use, err);
 }
 
 void config_free(struct config *config)

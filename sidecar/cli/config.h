@@ -8,6 +8,7 @@
 #include "sidecar/cli/shutdown.h"
 #include "sidecar/deadletter/dead_letters.h"
 #include "sidecar/message/limits.h"
+#include "sidecar/outbox/settings.h"
 #include "sidecar/publish/publisher.h"
 
 struct config {
@@ -20,6 +21,7 @@ struct config {
     struct publisher_settings publish;
     struct dead_letter_settings dead_letters;
     struct groups subscriptions;
+    struct outbox_settings outbox;
     struct shutdown_settings shutdown;
     struct message_limits limits;
     struct http_settings http;
@@ -36,6 +38,7 @@ enum config_use {
     CONFIG_FOR_KAFKA,   /* The application's name and the brokers. */
     CONFIG_FOR_OFFLINE, /* The name alone. */
     CONFIG_FOR_DEV,     /* Nothing. The journal's path is not read. */
+    CONFIG_FOR_SCHEMA,  /* Nothing, but it reads the outbox's URL. */
     CONFIG_FOR_CLIENT,  /* Nothing: it only calls a running sidecar. */
 };
 

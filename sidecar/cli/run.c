@@ -27,6 +27,7 @@ struct sidecar {
     struct http_server *probes;
     struct publishing publishing;
     struct subscriptions *subscriptions;
+    struct outbox *outbox;
     struct sink_maker mirrors;
     struct kafka_admin *admin;
     struct shutdown_parts to_stop;
@@ -68,6 +69,18 @@ static int start_consuming(uv_loop_t *loop, struct sidecar *sidecar, struct erro
     return 0;
 }
 
+static struct outbox *start_outbox(uv_loop_t *loop, const struct sidecar *sidecar)
+{
+    struct outbox_parts parts = {
+        .loop = loop,
+        .kafka = &sidecar->config.kafka,
+        .limits = &sidecar->config.limits,
+        .park = dead_letters_park(sidecar->publishing.dead_letters),
+    };
+
+    return outbox_new(&sidecar->config.outbox, &parts);
+}
+
 static struct ops *add_routes(struct sidecar *sidecar)
 {
     const struct config *config = &sidecar->config;
@@ -88,6 +101,7 @@ static struct ops *add_routes(struct sidecar *sidecar)
         .publisher = publishing->publisher,
         .subscriptions = sidecar->subscriptions,
         .dead_letters = publishing->dead_letters,
+        .outbox = sidecar->outbox,
     };
 
     publish_routes_add(sidecar->api, publishing->publisher, &config->limits);
@@ -122,10 +136,12 @@ static int serve(struct sidecar *sidecar, struct error *err)
         open_listeners(loop, sidecar, err) < 0 || start_consuming(loop, sidecar, err) < 0)
         return -1;
     sidecar->admin = kafka_admin_new(loop, &sidecar->config.kafka, ADMIN_TIMEOUT_MS);
+    sidecar->outbox = start_outbox(loop, sidecar);
     sidecar->to_stop = (struct shutdown_parts){
         .ops = add_routes(sidecar),
         .api = sidecar->api,
         .subscriptions = sidecar->subscriptions,
+        .outbox = sidecar->outbox,
         .dead_letters = sidecar->publishing.dead_letters,
         .publisher = sidecar->publishing.publisher,
         .store = sidecar->publishing.store,

@@ -21,6 +21,7 @@ enum step {
     STEP_LINGER,
     STEP_CONFIRM, /* So that publishes that wait for Kafka get their 200, and not a 504. */
     STEP_STOP_API,
+    STEP_STOP_OUTBOX,
     STEP_DRAIN,
     STEP_RESOLVE_LETTERS,
     STEP_CLOSE_JOURNAL,
@@ -29,8 +30,8 @@ enum step {
 
 /* Each step ends this many shares before the deadline, so a slow one leaves time for the rest. */
 static const uint64_t shares_kept[STEP_END] = {
-    [STEP_QUIESCE] = 4, [STEP_LINGER] = 4,          [STEP_CONFIRM] = 4,       [STEP_STOP_API] = 3,
-    [STEP_DRAIN] = 2,   [STEP_RESOLVE_LETTERS] = 2, [STEP_CLOSE_JOURNAL] = 1,
+    [STEP_QUIESCE] = 4,     [STEP_LINGER] = 4, [STEP_CONFIRM] = 4,         [STEP_STOP_API] = 3,
+    [STEP_STOP_OUTBOX] = 3, [STEP_DRAIN] = 2,  [STEP_RESOLVE_LETTERS] = 2, [STEP_CLOSE_JOURNAL] = 1,
 };
 
 /* Tells which step a callback belongs to, since one that was given up on may still call. */
@@ -138,6 +139,12 @@ static void start_step(struct shutdown *shutdown)
     case STEP_STOP_API:
         ops_advance(parts->ops, OPS_DRAINING);
         http_server_stop(parts->api, MIN(timeout_ms, ANSWERS_WAIT_MS), on_step_done, context);
+        break;
+    case STEP_STOP_OUTBOX:
+        if (parts->outbox != NULL)
+            outbox_stop(parts->outbox, timeout_ms, on_step_done, context);
+        else
+            timer_start(shutdown->step_timer, 0);
         break;
     case STEP_DRAIN:
         publisher_drain(parts->publisher, timeout_ms, on_step_done, context);

@@ -15,6 +15,7 @@ struct shutdown_parts {
     struct ops *ops;
     struct http_server *api;
     struct subscriptions *subscriptions;
+    struct outbox *outbox; /* May be NULL. */
     struct dead_letters *dead_letters;
     struct publisher *publisher;
     struct store *store;

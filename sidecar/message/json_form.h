@@ -27,6 +27,9 @@ void json_form_write_key(struct buffer *out, struct bytes key);
 int json_form_read(struct json_scanner *scanner, const struct message_limits *limits,
                    struct publication *out, struct error *err);
 
+/* Reads `text` as the value of the field `headers`, and appends them, packed, to `out`. */
+int json_form_read_headers(struct bytes text, struct buffer *out, struct error *err);
+
 /* Adds the messages of `{"messages":[…]}` or of NDJSON, whichever `body` is. An error names the
  * message and the field at fault. A batch may be empty only as `{"messages":[]}`. */
 int json_form_read_batch(struct bytes body, const struct message_limits *limits,

@@ -308,6 +308,21 @@ int json_form_read(struct json_scanner *scanner, const struct message_limits *li
     return read_message(&reader, err);
 }
 
+int json_form_read_headers(struct bytes text, struct buffer *out, struct error *err)
+{
+    CLEANUP(publication_free) struct publication memory = {0};
+    struct json_scanner scanner = {bytes_skip_bom(text)};
+    CLEANUP(reader_free) struct reader reader = {&scanner, .publication = &memory};
+    struct bytes headers = BYTES("");
+
+    if (!skip_word(&scanner, BYTES("null")) && read_headers(&reader, &headers, err) < 0)
+        return -1;
+    if (json_scan_peek(&scanner) >= 0)
+        return error_set(err, ERROR_INVALID, "more follows the end of the JSON value");
+    buffer_append(out, headers);
+    return 0;
+}
+
 /* From just after `{"messages":`. */
 static int read_envelope(struct reader *reader, struct error *err)
 {

@@ -35,3 +35,7 @@ struct park {
     void (*call)(void *context, const struct failure *failure, done_fn *done, void *done_context);
     void *context;
 };
+
+/* Logs and parks a message that never reached Kafka. */
+void park_unpublished(const struct park *park, const struct message *message, const char *reason,
+                      done_fn *done, void *context);

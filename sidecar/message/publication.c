@@ -82,6 +82,14 @@ static int check_header_names(struct bytes headers, struct error *err)
     return 0;
 }
 
+int publication_check(const struct message *message, const struct message_limits *limits,
+                      struct error *err)
+{
+    if (topic_check(message->topic, err) < 0 || check_size(message, limits, err) < 0)
+        return -1;
+    return check_header_names(message->headers, err);
+}
+
 int publication_add(struct publication *publication, const struct publication_entry *entry,
                     const struct message_limits *limits, struct error *err)
 {
@@ -90,9 +98,7 @@ int publication_add(struct publication *publication, const struct publication_en
                          "a batch holds %" PRIu64 " messages at most (`limits.batch_messages`): "
                          "send the rest in another",
                          limits->batch_messages);
-    if (topic_check(entry->message.topic, err) < 0 ||
-        check_size(&entry->message, limits, err) < 0 ||
-        check_header_names(entry->message.headers, err) < 0)
+    if (publication_check(&entry->message, limits, err) < 0)
         return -1;
     publication->entries = memory_grow(publication->entries, &publication->capacity,
                                        publication->count + 1, sizeof(*entry));

@@ -38,7 +38,11 @@ void publication_free(struct publication *publication);
 /* Copies `bytes` to memory that stays in place until the publication is freed. */
 struct bytes publication_keep(struct publication *publication, struct bytes bytes);
 
-/* Adds an entry, after the checks that hold for every form: topic, size, count and header names. */
+/* The checks that hold for every form: topic, size and header names. */
+int publication_check(const struct message *message, const struct message_limits *limits,
+                      struct error *err);
+
+/* Adds an entry, after those checks and that of the count. */
 int publication_add(struct publication *publication, const struct publication_entry *entry,
                     const struct message_limits *limits, struct error *err);
 

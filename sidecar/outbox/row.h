@@ -1,0 +1,43 @@
+/* A row on its way from the table to Kafka, and how it becomes a message. Private to this folder.
+ * A row belongs to the loop, except to the worker while that loads or deletes its batch. */
+#pragma once
+
+#include "base/hash.h"
+#include "sidecar/kafka/writer.h"
+#include "sidecar/message/limits.h"
+#include "sidecar/outbox/table.h"
+
+struct row {
+    struct stub stub;
+    struct bytes topic; /* Its lane's. */
+    bool is_oversized;  /* It is never loaded, so it must stay in the table. */
+
+    /* Set by loading. A row that was no longer there has no `memory`. */
+    struct kafka_send send;
+    char *memory;
+    char *fault; /* Why it cannot be sent. */
+
+    /* For the lanes. */
+    struct lane *lane;
+    struct list link;
+    UT_hash_handle hh;
+    bool is_confirmed;
+    bool is_superseded; /* Its id now stands for another row. */
+};
+
+enum {
+    BATCH_ROWS_MAX = 2000
+};
+
+struct batch {
+    struct row *rows[BATCH_ROWS_MAX];
+    size_t count;
+};
+
+/* Both block. Loading gives each row its message, and a fault if it can only be a dead letter. */
+int batch_load(struct batch *batch, struct outbox_table *table, const struct message_limits *limits,
+               struct error *err);
+int batch_delete(const struct batch *batch, struct outbox_table *table, struct error *err);
+
+/* Frees what loading made. */
+void row_unload(struct row *row);

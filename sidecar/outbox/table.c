@@ -1,0 +1,190 @@
+#include "sidecar/outbox/table.h"
+
+#include <inttypes.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <xxhash.h>
+
+#include "base/memory.h"
+#include "base/pack.h"
+
+void listing_free(struct listing *listing)
+{
+    buffer_free(&listing->skipped);
+    buffer_free(&listing->topics);
+    free(listing->stubs);
+    *listing = (struct listing){0};
+}
+
+void selection_add(struct selection *selection, const struct stub *stub)
+{
+    if (selection->ids.size > 0)
+        buffer_append_byte(&selection->ids, ',');
+    buffer_append_number(&selection->ids, stub->id);
+    selection->newest_us = MAX(selection->newest_us, stub->created_us);
+}
+
+static int run(struct outbox_table *table, struct buffer *sql, cells_fn *each, void *context,
+               struct error *err)
+{
+    int status = table->driver->query(table->session, buffer_text(sql), each, context, err);
+
+    buffer_free(sql);
+    return status;
+}
+
+static int run_on(struct outbox_table *table, struct buffer *sql, const struct selection *selection,
+                  cells_fn *each, void *context, struct error *err)
+{
+    const struct phrases *phrases = &table->session->phrases;
+
+    if (selection->ids.size == 0) {
+        buffer_free(sql);
+        return 0;
+    }
+    buffer_printf(sql, " WHERE %s", phrases->ids_begin);
+    buffer_append(sql, buffer_bytes(&selection->ids));
+    buffer_printf(sql, "%s AND %s <= %" PRId64, phrases->ids_end, phrases->created_us,
+                  selection->newest_us);
+    return run(table, sql, each, context, err);
+}
+
+int outbox_table_load(struct outbox_table *table, const struct selection *selection, cells_fn *each,
+                      void *context, struct error *err)
+{
+    const struct phrases *phrases = &table->session->phrases;
+    struct buffer sql = {0};
+
+    buffer_printf(&sql, "SELECT id, %s, %s, %s FROM %s", phrases->key, phrases->payload,
+                  phrases->headers, table->session->from);
+    return run_on(table, &sql, selection, each, context, err);
+}
+
+int outbox_table_delete(struct outbox_table *table, const struct selection *selection,
+                        struct error *err)
+{
+    struct buffer sql = {0};
+
+    buffer_printf(&sql, "%s", table->session->delete_from);
+    return run_on(table, &sql, selection, NULL, NULL, err);
+}
+
+struct lister {
+    struct listing *listing;
+    size_t capacity;
+    bool has_odd_id;
+};
+
+static void add_stub(void *context, const struct cell *cells)
+{
+    struct lister *lister = context;
+    struct listing *listing = lister->listing;
+
+    lister->has_odd_id = lister->has_odd_id || !cells[0].is_number;
+    listing->stubs =
+        memory_grow(listing->stubs, &lister->capacity, listing->count + 1, sizeof(struct stub));
+    listing->stubs[listing->count++] =
+        (struct stub){cells[0].number, cells[1].number, (uint64_t)cells[2].number};
+    pack_bytes(&listing->topics, cells[3].bytes);
+}
+
+static void leave_out(struct outbox_table *table, struct buffer *sql, struct bytes topics)
+{
+    struct unpacker in = {topics};
+
+    buffer_printf(sql, " AND %s NOT IN (", table->session->phrases.topic);
+    while (in.rest.size > 0) {
+        table->driver->quote(table->session, sql, unpack_bytes(&in));
+        buffer_append_byte(sql, in.rest.size > 0 ? ',' : ')');
+    }
+}
+
+int outbox_table_list(struct outbox_table *table, struct listing *listing, struct error *err)
+{
+    const struct phrases *phrases = &table->session->phrases;
+    struct lister lister = {listing};
+    struct buffer sql = {0};
+
+    buffer_printf(&sql,
+                  "SELECT id, %s, COALESCE(OCTET_LENGTH(%s), 0) + COALESCE(OCTET_LENGTH(%s), 0) + "
+                  "COALESCE(OCTET_LENGTH(%s), 0), %s FROM %s WHERE id > %" PRId64,
+                  phrases->created_us, phrases->key, phrases->payload, phrases->headers,
+                  phrases->topic, table->session->from, listing->after);
+    if (listing->skipped.size > 0)
+        leave_out(table, &sql, buffer_bytes(&listing->skipped));
+    buffer_printf(&sql, " ORDER BY id LIMIT %zu", listing->limit);
+    if (run(table, &sql, add_stub, &lister, err) < 0)
+        return -1;
+    if (lister.has_odd_id)
+        return error_set(err, ERROR_INVALID, "the column id must be a bigint that counts up");
+    return 0;
+}
+
+int outbox_table_mark(struct outbox_table *table, int64_t *last, struct error *err)
+{
+    struct buffer sql = {0};
+
+    buffer_printf(&sql, "SELECT id FROM %s WHERE id > %" PRId64 " ORDER BY id DESC LIMIT 1",
+                  table->session->from, *last);
+    if (run(table, &sql, driver_keep_number, last, err) < 0)
+        return -1;
+    return table->driver->mark != NULL ? table->driver->mark(table->session, err) : 0;
+}
+
+int outbox_table_try_lock(struct outbox_table *table, struct error *err)
+{
+    return table->driver->try_lock(table->session, (int64_t)(table->identity >> 1), err);
+}
+
+int outbox_table_ping(struct outbox_table *table, struct error *err)
+{
+    return table->driver->query(table->session, "SELECT 1", NULL, NULL, err);
+}
+
+/* So that a call to a server that has vanished ends. A Unix socket refuses these, and needs none.
+ */
+static void watch_peer(int socket, uint64_t timeout_ms)
+{
+    setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(socket, IPPROTO_TCP, TCP_KEEPIDLE, &(int){2}, sizeof(int));
+    setsockopt(socket, IPPROTO_TCP, TCP_KEEPINTVL, &(int){1}, sizeof(int));
+    setsockopt(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){(int)timeout_ms}, sizeof(int));
+}
+
+/* A relay that could read but not delete, as on a replica, would send the same rows for ever. */
+static int rehearse(struct outbox_table *table, struct error *err)
+{
+    CLEANUP(listing_free) struct listing nothing = {.after = INT64_MAX};
+    struct buffer sql = {0};
+
+    if (outbox_table_list(table, &nothing, err) < 0)
+        return -1;
+    buffer_printf(&sql, "%s WHERE 1 = 0", table->session->delete_from);
+    return run(table, &sql, NULL, NULL, err);
+}
+
+struct outbox_table *outbox_table_open(const struct outbox_settings *settings, struct error *err)
+{
+    const struct driver *driver = driver_for(settings, err);
+    struct session *session = driver != NULL ? driver->open(settings, err) : NULL;
+
+    if (session == NULL)
+        return NULL;
+    struct outbox_table *table = NEW(struct outbox_table);
+
+    *table = (struct outbox_table){driver, session,
+                                   XXH3_64bits(session->identity, strlen(session->identity))};
+    watch_peer(session->socket, settings->lock_timeout_ms);
+    if (rehearse(table, err) == 0)
+        return table;
+    outbox_table_close(table);
+    return NULL;
+}
+
+void outbox_table_close(struct outbox_table *table)
+{
+    if (table != NULL)
+        table->driver->close(table->session);
+    free(table);
+}
