@@ -6,7 +6,7 @@ target_link_libraries(bench_support PUBLIC base PkgConfig::libcurl PkgConfig::li
                                            PkgConfig::rdkafka)
 
 add_custom_target(bench DEPENDS outrider)
-foreach(tool IN ITEMS consumer curl_loop fdatasync load no_journal producer puller service)
+foreach(tool IN ITEMS consumer courier curl_loop fdatasync load no_journal producer puller service)
   add_executable(bench_${tool} tools/${tool}.c)
   target_link_libraries(bench_${tool} PRIVATE bench_support)
   add_dependencies(bench bench_${tool})

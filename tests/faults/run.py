@@ -11,6 +11,7 @@ import confluent_kafka
 from .brokers import Cluster
 from .kinds import BROKER_FAULTS, POD_FAULTS
 from .messages import Messages
+from .mirror import Mirror
 from .nemesis import Kind, torment
 from .report import Report
 from .watch import Watch
@@ -19,6 +20,7 @@ from .world import Options, Sabotage, World
 
 WORKLOADS: Mapping[str, type[Workload]] = {
     "messages": Messages,
+    "mirror": Mirror,
 }
 
 PROGRESS_INTERVAL_S = 10

@@ -18,7 +18,7 @@ from harness.support import CACHE
 from . import environment, report
 from .peers import PEERS
 from .results import Results
-from .runner import Runner, new_scope, start_broker
+from .runner import Runner, broker_on_demand, new_scope, start_broker
 from .scenarios import SCENARIOS, Scenario
 
 SMOKE_WORKERS = 4
@@ -104,7 +104,9 @@ def perform(options: argparse.Namespace, scenarios: list[Scenario]) -> Results:
         kafka.wait_until_ready()
         results = Results(environment.describe(scope.directory, peers, not options.brokers))
         choices = (options.smoke, options.only or [], options.rounds, options.seconds)
-        runner = Runner(kafka, scope.directory, peers, results, *choices)
+        runner = Runner(
+            kafka, broker_on_demand(scope, options.smoke), scope.directory, peers, results, *choices
+        )
         if not options.brokers:
             runner.warm_up_broker()
         (smoke if options.smoke else measure)(runner, scenarios)

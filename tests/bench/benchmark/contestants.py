@@ -62,14 +62,17 @@ class Server(Process):
         port.release()
         return port.number
 
-    def start(
-        self, arguments: Sequence[str | Path], health: str, env: Mapping[str, str] | None = None
-    ) -> None:
-        """Returns once a GET of `health` gets any answer but 5xx."""
+    def launch(self, arguments: Sequence[str | Path], env: Mapping[str, str] | None = None) -> None:
         # Tracing and proxy variables would send a peer to other hosts.
         inherited = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
         self._spawn(arguments, {**inherited, **(env or {})})
         self._scope.callback(self._close)
+
+    def start(
+        self, arguments: Sequence[str | Path], health: str, env: Mapping[str, str] | None = None
+    ) -> None:
+        """Returns once a GET of `health` gets any answer but 5xx."""
+        self.launch(arguments, env)
         client = Client(f"127.0.0.1:{self.port}")
 
         def serves() -> bool:

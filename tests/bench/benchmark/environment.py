@@ -27,6 +27,8 @@ def _jar_version(folder: Path, name: str) -> str:
 def _peer_version(name: str, program: Path) -> str:
     if name == "strimzi":
         return _jar_version(program.parent.parent / "libs", "kafka-bridge")
+    if name == "mirror-maker":
+        return _jar_version(program.parent.parent / "libs", "connect-mirror")
     return _first(r"(\d+\.\d+\.\d+)", _output(program, "--version"))
 
 

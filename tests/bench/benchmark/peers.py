@@ -13,7 +13,12 @@ from .programs import Service
 from .stage import Shape, Turn
 
 # Each one's name, which is also its option, and the program that the option names.
-PEERS = {"fluent-bit": "fluent-bit", "dapr": "daprd", "strimzi": "kafka_bridge_run.sh"}
+PEERS = {
+    "fluent-bit": "fluent-bit",
+    "dapr": "daprd",
+    "strimzi": "kafka_bridge_run.sh",
+    "mirror-maker": "connect-mirror-maker.sh",
+}
 
 JVM_WARM_UP_S = 12.0
 STRIMZI_TYPE = "application/vnd.kafka.v2+json"

@@ -4,8 +4,9 @@ import contextlib
 import os
 import shutil
 import sys
+import threading
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,9 +47,25 @@ def start_broker(scope: Scope, smoke: bool) -> str:
     return scope.enter_context(broker).address
 
 
+def broker_on_demand(scope: Scope, smoke: bool) -> Callable[[], Kafka]:
+    lock = threading.Lock()
+
+    def start() -> Kafka:
+        kafka = Kafka(start_broker(scope, smoke))
+        kafka.wait_until_ready()
+        return kafka
+
+    def obtain() -> Kafka:
+        with lock:
+            return scope.once("far cluster", start)
+
+    return obtain
+
+
 @dataclass(frozen=True)
 class Runner:
     kafka: Kafka
+    far_kafka: Callable[[], Kafka]
     directory: Path
     peers: Mapping[str, Path]
     results: Results
@@ -61,7 +78,9 @@ class Runner:
         """So that its compiler does not run in the first contestant's turn."""
         with new_scope(self.directory) as scope:
             shape = Shape(size=256, partitions=32, messages=1_000_000)
-            consume_directly(Turn(self.kafka, shape, 0, self.smoke, {}, scope, scope))
+            consume_directly(
+                Turn(self.kafka, self.far_kafka, shape, 0, self.smoke, {}, scope, scope)
+            )
 
     def run(self, scenario: Scenario) -> None:
         """A contestant that fails is noted, and sits out the scenario's other rounds."""
@@ -86,5 +105,14 @@ class Runner:
         if not self.smoke:
             os.sync()  # What earlier turns left unwritten must not slow this one's syncs.
         with new_scope(self.directory) as scope:
-            turn = Turn(self.kafka, scenario.shape, seconds, self.smoke, self.peers, scope, shared)
+            turn = Turn(
+                self.kafka,
+                self.far_kafka,
+                scenario.shape,
+                seconds,
+                self.smoke,
+                self.peers,
+                scope,
+                shared,
+            )
             return workload(turn)

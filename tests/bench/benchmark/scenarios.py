@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from . import consuming, contestants, peers, publishing
+from . import consuming, contestants, mirroring, peers, publishing
 from .payloads import UNIQUE
 from .stage import Shape, Workload
 
@@ -49,6 +49,15 @@ CARRIERS: Mapping[str, Workload] = {
     OUTRIDER: partial(consuming.end_to_end, contestants.outrider_pusher),
     "dapr": partial(consuming.end_to_end, peers.dapr_pusher),
 }
+COPIERS: Mapping[str, Workload] = {
+    OUTRIDER: partial(mirroring.copy_backlog, mirroring.outrider_copier),
+    "mirror-maker": partial(mirroring.copy_backlog, mirroring.mirror_maker_copier),
+}
+STEADY_COPIERS: Mapping[str, Workload] = {
+    OUTRIDER: partial(mirroring.copy_steadily, mirroring.outrider_copier),
+    "one-cluster": mirroring.carry_directly,
+    "mirror-maker": partial(mirroring.copy_steadily, mirroring.mirror_maker_copier),
+}
 
 
 def among(field: Mapping[str, Workload], *rivals: str) -> Mapping[str, Workload]:
@@ -75,7 +84,7 @@ CLOUD_EVENT = {
 # fmt: off
 SCENARIOS = [
     Scenario("publish", "1 KiB, 64 connections",
-             among(PUBLISHERS, "no-journal", *peers.PEERS), Shape(), seconds=3),
+             among(PUBLISHERS, "no-journal", "fluent-bit", "dapr", "strimzi"), Shape(), seconds=3),
     Scenario("publish-1-connection", "one client",
              among(PUBLISHERS, "fdatasync"), Shape(connections=1)),
     Scenario("publish-512-connections", "512 connections",
@@ -156,6 +165,13 @@ SCENARIOS = [
              alone(consuming.replay_dead_letters), Shape(messages=1000)),
     Scenario("replay-50000", "bulk replay of 50,000 dead letters",
              alone(consuming.replay_dead_letters), Shape(messages=50_000), rounds=1),
+
+    Scenario("mirror", "copying a backlog of 1 KiB to a second cluster",
+             COPIERS, Shape(supply=150_000), seconds=2),
+    Scenario("mirror-100B", "copying a backlog of 100 B",
+             COPIERS, Shape(size=100, supply=300_000), seconds=2),
+    Scenario("mirror-latency", "one cluster's producer to another's consumer at 10,000 a second",
+             STEADY_COPIERS, Shape(rate=10_000), seconds=5),
 
     Scenario("idle", "nothing to do", alone(publishing.idle), Shape(), seconds=2),
     Scenario("idle-subscribed", "nothing to do, with a subscription",

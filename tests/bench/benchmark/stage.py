@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -48,9 +48,11 @@ class Shape:
 class Topics:
     """New topics, which are deleted when `scope` ends."""
 
-    def __init__(self, kafka: Kafka, shape: Shape, scope: contextlib.ExitStack) -> None:
+    def __init__(
+        self, kafka: Kafka, shape: Shape, scope: contextlib.ExitStack, names: Sequence[str] = ()
+    ) -> None:
         self._kafka = kafka
-        self.names = [unique("bench") for _ in range(shape.topics)]
+        self.names = [*names] or [unique("bench") for _ in range(shape.topics)]
         self._ends = {
             TopicPartition(name, partition): admin.OffsetSpec.latest()
             for name in self.names
@@ -106,6 +108,7 @@ class Turn:
     """One contestant's round of one scenario."""
 
     kafka: Kafka
+    far_kafka: Callable[[], Kafka]  # A second cluster, which starts when it is first asked for.
     shape: Shape
     seconds: float
     smoke: bool
