@@ -27,6 +27,9 @@ struct schedule {
     schedule_due_fn *due;
     void *context;
     struct timer *timer;
+    bool held;
+    bool steady;
+    int64_t steady_offset_ms;
 
     uint64_t count;
     uint64_t size;
@@ -97,7 +100,7 @@ static void deduct(struct schedule *schedule, uint64_t count, uint64_t size)
 
 static void arm(struct schedule *schedule)
 {
-    uint64_t now_ms = (uint64_t)clock_wall_ms();
+    uint64_t now_ms = (uint64_t)schedule_now_ms(schedule);
     uint64_t due_ms = schedule->first_written.due_ms;
 
     if (schedule->page_state != PAGE_NONE || is_nowhere(schedule->first_written))
@@ -178,9 +181,9 @@ static void on_page_read(struct read *read, const struct error *err)
 static void on_timer(void *context)
 {
     struct schedule *schedule = context;
-    uint64_t now_ms = (uint64_t)clock_wall_ms();
+    uint64_t now_ms = (uint64_t)schedule_now_ms(schedule);
 
-    if (schedule->page_state != PAGE_NONE || schedule->store->commits.closing)
+    if (schedule->page_state != PAGE_NONE || schedule->held || schedule->store->commits.closing)
         return;
     if (schedule->first_written.due_ms > now_ms) {
         arm(schedule);
@@ -261,6 +264,25 @@ void schedules_free(struct schedule *first)
         free(schedule->name);
         free(schedule);
     }
+}
+
+void schedule_ignore_clock_jumps(struct schedule *schedule)
+{
+    schedule->steady = true;
+    schedule->steady_offset_ms = clock_wall_ms() - (int64_t)clock_steady_ms();
+}
+
+int64_t schedule_now_ms(const struct schedule *schedule)
+{
+    return schedule->steady ? (int64_t)clock_steady_ms() + schedule->steady_offset_ms
+                            : clock_wall_ms();
+}
+
+void schedule_hold(struct schedule *schedule, bool held)
+{
+    if (schedule->held && !held)
+        arm(schedule);
+    schedule->held = held;
 }
 
 void schedule_add(struct store_batch *batch, struct schedule *schedule, int64_t due_wall_ms,

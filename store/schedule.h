@@ -14,6 +14,14 @@ typedef void schedule_due_fn(void *context, struct store_batch *batch, struct by
 struct schedule *schedule_open(struct store *store, const char *name, schedule_due_fn *due,
                                void *context);
 
+/* From now on its time starts at the wall time and then runs steadily, so a wait keeps its length
+ * when the wall clock jumps. Due times are then in that time, which schedule_now_ms tells. */
+void schedule_ignore_clock_jumps(struct schedule *schedule);
+int64_t schedule_now_ms(const struct schedule *schedule);
+
+/* While it is held, records stay on disk although they are due. A page under way still fires. */
+void schedule_hold(struct schedule *schedule, bool held);
+
 /* Copies `record`. */
 void schedule_add(struct store_batch *batch, struct schedule *schedule, int64_t due_wall_ms,
                   struct bytes record);

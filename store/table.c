@@ -88,8 +88,8 @@ static void on_written(struct member *member)
     struct table *table = CONTAINER_OF(member, struct table, member);
 
     if (table->sealed_dropped_size > 0)
-        sweeper_note(table->store->sweeper, KEY_TABLE, bytes_of(table->name), table->generation - 1,
-                     table->sealed_dropped_size);
+        sweeper_note(table->store->sweeper, KEY_TABLE, bytes_of(table->name),
+                     has_limit(table) ? table->generation - 1 : 1, table->sealed_dropped_size);
 }
 
 static void start_expiry(struct table *table, uint64_t age_ms)
@@ -199,6 +199,16 @@ void table_delete(struct store_batch *batch, struct table *table, struct bytes k
     join(batch, table);
 }
 
+void table_charge(struct store_batch *batch, struct table *table, int64_t change)
+{
+    INVARIANT(!has_limit(table));
+    table->store->used += (uint64_t)change;
+    if (change < 0) {
+        table->dropped_size += (uint64_t)-change;
+        join(batch, table);
+    }
+}
+
 static struct table_entry unpack_entry(struct unpacker *in)
 {
     struct table_entry entry = {.key = unpack_bytes(in)};
@@ -279,9 +289,8 @@ static bool add_to_page(void *context, struct bytes key, struct bytes value)
     return !lookup->more;
 }
 
-static int scan(struct read *read, struct database *database, struct error *err)
+static int scan_generation(struct lookup *lookup, struct database *database, struct error *err)
 {
-    struct lookup *lookup = CONTAINER_OF(read, struct lookup, read);
     struct bytes prefix = buffer_bytes(&lookup->key);
     struct bytes after = buffer_bytes(&lookup->after);
     CLEANUP(buffer_free) struct buffer lower = {0};
@@ -294,6 +303,49 @@ static int scan(struct read *read, struct database *database, struct error *err)
     if (key_compare(after, prefix) > 0)
         range.lower = full_key(&lower, lookup->table, lookup->generation, after);
     return database_scan(database, range, add_to_page, lookup, err);
+}
+
+/* A page that has more behind it ends the merged one, since its next key is not known. */
+static void merge_pages(struct lookup *out, const struct lookup *newer, const struct lookup *older)
+{
+    struct unpacker in[] = {{buffer_bytes(&newer->found)}, {buffer_bytes(&older->found)}};
+    struct table_entry new_entry = unpack_entry(&in[0]);
+    struct table_entry old_entry = unpack_entry(&in[1]);
+
+    while (!in[0].failed || !in[1].failed) {
+        int order = in[0].failed || in[1].failed ? in[0].failed - in[1].failed
+                                                 : key_compare(new_entry.key, old_entry.key);
+        struct table_entry first = order <= 0 ? new_entry : old_entry;
+
+        if (out->count == out->limit || (in[0].failed && newer->more) ||
+            (in[1].failed && older->more))
+            break;
+        add_found(out, first.key, first.value);
+        if (order <= 0)
+            new_entry = unpack_entry(&in[0]);
+        if (order >= 0)
+            old_entry = unpack_entry(&in[1]);
+    }
+    out->more = !in[0].failed || !in[1].failed || newer->more || older->more;
+}
+
+static int scan(struct read *read, struct database *database, struct error *err)
+{
+    struct lookup *lookup = CONTAINER_OF(read, struct lookup, read);
+
+    if (generations(lookup) == 1)
+        return scan_generation(lookup, database, err);
+    struct lookup newer = *lookup;
+    struct lookup older = *lookup;
+
+    older.generation--;
+    bool failed =
+        scan_generation(&newer, database, err) < 0 || scan_generation(&older, database, err) < 0;
+
+    merge_pages(lookup, &newer, &older);
+    buffer_free(&newer.found);
+    buffer_free(&older.found);
+    return failed ? -1 : 0;
 }
 
 static void on_looked_up(struct read *read, const struct error *err)
@@ -347,7 +399,7 @@ void table_seek(struct table *table, struct bytes key, table_found_fn *done, voi
 void table_scan(struct table *table, struct bytes prefix, struct bytes after, size_t limit,
                 table_page_fn *done, void *context)
 {
-    INVARIANT(!has_limit(table) && limit > 0);
+    INVARIANT(limit > 0);
     struct lookup *lookup = look_up(table, prefix, scan, context);
 
     lookup->read.size = PAGE_SIZE_MAX;

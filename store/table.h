@@ -25,6 +25,10 @@ void table_put(struct store_batch *batch, struct table *table, struct bytes key,
                struct bytes value);
 void table_delete(struct store_batch *batch, struct table *table, struct bytes key);
 
+/* For a table without a limit: counts `change` more bytes of it against the quota. Its owner knows
+ * what its entries take, and says so again after a restart. */
+void table_charge(struct store_batch *batch, struct table *table, int64_t change);
+
 /* A null `key` means that there is no such entry. The bytes last only for the call. */
 struct table_entry {
     struct bytes key;
@@ -48,7 +52,6 @@ struct table_page {
 typedef void table_page_fn(void *context, struct table_page page, const struct error *err);
 
 /* Reads, in key order, the entries whose keys start with `prefix` and follow `after`, which is null
- * for the first page. A page ends at `limit` entries or about 1 MiB. Only for a table that has
- * neither `keep_ms` nor `max_size`. */
+ * for the first page. A page ends at `limit` entries or about 1 MiB. */
 void table_scan(struct table *table, struct bytes prefix, struct bytes after, size_t limit,
                 table_page_fn *done, void *context);
