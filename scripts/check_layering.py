@@ -13,7 +13,7 @@ LAYERS = [
     ["sidecar/message/"],
     ["sidecar/kafka/"],
     ["sidecar/publish/", "sidecar/deliver/", "sidecar/outbox/"],
-    ["sidecar/deadletter/", "sidecar/mirror/"],
+    ["sidecar/deadletter/", "sidecar/transaction/", "sidecar/mirror/"],
     ["sidecar/api/", "sidecar/console/"],
     ["sidecar/cli/"],
     ["sidecar/main.c"],

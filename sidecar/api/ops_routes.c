@@ -99,6 +99,7 @@ static void on_metrics(void *context, struct http_request *request)
     subscriptions_metrics(parts->subscriptions, &metrics);
     dead_letters_metrics(parts->dead_letters, &metrics);
     outbox_metrics(parts->outbox, &metrics);
+    transactions_metrics(parts->transactions, &metrics);
     http_server_metrics(parts->api, &metrics);
     add_process_metrics(ops, &metrics);
     metrics_finish(&metrics, &text);
@@ -119,6 +120,7 @@ static void on_status(void *context, struct http_request *request)
     json_object_set_new(status, "subscriptions", subscriptions_status(parts->subscriptions));
     json_object_set_new(status, "dead_letters", dead_letters_status(parts->dead_letters));
     json_object_set_new(status, "outbox", outbox_status(parts->outbox));
+    json_object_set_new(status, "transactions", transactions_status(parts->transactions));
     json_object_set_new(status, "http", http_server_status(parts->api));
     http_reply_json(request, 200, status);
 }

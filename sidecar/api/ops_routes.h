@@ -7,6 +7,7 @@
 #include "sidecar/deliver/subscriptions.h"
 #include "sidecar/outbox/outbox.h"
 #include "sidecar/publish/publisher.h"
+#include "sidecar/transaction/transactions.h"
 
 struct ops_parts {
     const char *app;
@@ -19,6 +20,7 @@ struct ops_parts {
     struct subscriptions *subscriptions;
     struct dead_letters *dead_letters;
     struct outbox *outbox; /* May be NULL. */
+    struct transactions *transactions;
 };
 
 /* In the order of a sidecar's life. */

@@ -23,6 +23,12 @@ static const struct command *const commands[] = {
     &letters_replay_command,
     &letters_discard_command,
     &outbox_schema_command,
+    &transactions_list_command,
+    &transactions_show_command,
+    &transactions_commit_command,
+    &transactions_rollback_command,
+    &transactions_retry_command,
+    &transactions_resolve_command,
 };
 
 static bool is_in_group(const struct command *command, const char *word)

@@ -51,6 +51,12 @@ extern const struct command letters_summary_command;
 extern const struct command letters_show_command;
 extern const struct command letters_replay_command;
 extern const struct command letters_discard_command;
+extern const struct command transactions_list_command;
+extern const struct command transactions_show_command;
+extern const struct command transactions_commit_command;
+extern const struct command transactions_rollback_command;
+extern const struct command transactions_retry_command;
+extern const struct command transactions_resolve_command;
 
 /* The command's own options and then the shared ones, by place. NULL past the last. */
 const struct command_option *command_option_at(const struct command *command, size_t place);

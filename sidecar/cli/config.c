@@ -53,6 +53,8 @@ static const struct setting rows[] = {
     {"dead_letters", SETTING_GROUP, offsetof(struct config, dead_letters),
      .table = &dead_letter_setting_table},
     {"outbox", SETTING_GROUP, offsetof(struct config, outbox), .table = &outbox_setting_table},
+    {"transactions", SETTING_GROUP, offsetof(struct config, transactions),
+     .table = &transaction_setting_table},
     {"shutdown", SETTING_GROUP, offsetof(struct config, shutdown),
      .table = &shutdown_setting_table},
     {"limits", SETTING_GROUP, offsetof(struct config, limits),

@@ -10,6 +10,7 @@
 #include "sidecar/message/limits.h"
 #include "sidecar/outbox/settings.h"
 #include "sidecar/publish/publisher.h"
+#include "sidecar/transaction/transactions.h"
 
 struct config {
     struct kafka_settings kafka; /* With the application's name. */
@@ -22,6 +23,7 @@ struct config {
     struct dead_letter_settings dead_letters;
     struct groups subscriptions;
     struct outbox_settings outbox;
+    struct transaction_settings transactions;
     struct shutdown_settings shutdown;
     struct message_limits limits;
     struct http_settings http;

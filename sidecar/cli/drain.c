@@ -20,7 +20,8 @@ struct drain {
     struct timer *timer;
     uint64_t patience_ms;
     uint64_t at_start;
-    uint64_t least_left;
+    uint64_t most_sent;
+    uint64_t open; /* Transactions, at the last look. */
     uint64_t progress_at_ms;
     uint64_t reported_at_ms;
     bool closing;
@@ -34,15 +35,39 @@ static uint64_t count_left(const struct drain *drain)
     return backlog.journaled + backlog.scheduled;
 }
 
+/* A journal that has not been searched for transactions yet may hold some. */
+static bool is_drained(const struct drain *drain)
+{
+    const struct transactions *transactions = drain->publishing.transactions;
+    uint64_t open = 0;
+
+    return transactions_count_open(transactions, &open) && open == 0 &&
+           transactions_are_written(transactions) && count_left(drain) == 0;
+}
+
+/* Transactions add messages as they commit. */
+static uint64_t count_sent(const struct drain *drain)
+{
+    uint64_t all = drain->at_start + transactions_count_published(drain->publishing.transactions);
+
+    return all - MIN(count_left(drain), all);
+}
+
 static void report(struct drain *drain)
 {
     struct publisher_backlog backlog = publisher_backlog(drain->publishing.publisher);
     const char *outage = kafka_writer_outage(drain->publishing.writer);
+    uint64_t sent = count_sent(drain);
+    uint64_t open = 0;
 
-    command_say("%ju of %ju sent; %ju unsent and %ju delayed are left%s%s",
-                (uintmax_t)(drain->at_start - drain->least_left), (uintmax_t)drain->at_start,
-                (uintmax_t)backlog.journaled, (uintmax_t)backlog.scheduled,
-                outage != NULL ? ": " : "", outage != NULL ? outage : "");
+    transactions_count_open(drain->publishing.transactions, &open);
+    if (open > 0)
+        command_say("%ju open transactions are left, which need their participants",
+                    (uintmax_t)open);
+    command_say("%ju of %ju sent; %ju unsent and %ju delayed are left%s%s", (uintmax_t)sent,
+                (uintmax_t)(sent + count_left(drain)), (uintmax_t)backlog.journaled,
+                (uintmax_t)backlog.scheduled, outage != NULL ? ": " : "",
+                outage != NULL ? outage : "");
     drain->reported_at_ms = clock_steady_ms();
 }
 
@@ -59,8 +84,8 @@ static void finish(struct drain *drain, const char *reason)
 
     drain->closing = true;
     timer_stop(drain->timer);
-    if (count_left(drain) == 0) {
-        command_say("%ju sent; nothing is left", (uintmax_t)drain->at_start);
+    if (is_drained(drain)) {
+        command_say("%ju sent; nothing is left", (uintmax_t)count_sent(drain));
     } else {
         report(drain);
         error_set(&err, ERROR_TIMEOUT, "%s: keep %s, and drain it again", reason,
@@ -74,17 +99,20 @@ static void look(void *context)
 {
     struct drain *drain = context;
     uint64_t now_ms = clock_steady_ms();
-    uint64_t left = count_left(drain);
+    uint64_t sent = count_sent(drain);
+    uint64_t open = 0;
+    bool counted = transactions_count_open(drain->publishing.transactions, &open);
 
-    if (left < drain->least_left) {
-        drain->least_left = left;
+    if (sent > drain->most_sent || open < drain->open)
         drain->progress_at_ms = now_ms;
-    }
-    if (left == 0 || now_ms - drain->progress_at_ms >= drain->patience_ms) {
-        finish(drain, "messages are left, and none went out within the timeout");
+    drain->most_sent = MAX(drain->most_sent, sent);
+    drain->open = open;
+    if (is_drained(drain) || now_ms - drain->progress_at_ms >= drain->patience_ms) {
+        finish(drain, open > 0 ? "transactions are open, and none ended within the timeout"
+                               : "messages are left, and none went out within the timeout");
         return;
     }
-    if (now_ms - drain->reported_at_ms >= REPORT_INTERVAL_MS)
+    if (counted && now_ms - drain->reported_at_ms >= REPORT_INTERVAL_MS)
         report(drain);
     timer_start(drain->timer, LOOK_INTERVAL_MS);
 }
@@ -95,7 +123,7 @@ static void on_signal(void *context)
 
     if (drain->closing)
         process_exit(drain->status);
-    finish(drain, "interrupted with messages left");
+    finish(drain, "interrupted with work left");
 }
 
 /* Opening would make a journal where there is none, and a mistyped path would pass as drained. */
@@ -125,7 +153,7 @@ static enum exit_status run(const struct invocation *invocation)
     if (open_journal(loop, &drain, &err) < 0)
         process_exit(command_fail(EXIT_FAILED, &err));
 
-    drain.at_start = drain.least_left = count_left(&drain);
+    drain.at_start = count_left(&drain);
     drain.progress_at_ms = clock_steady_ms();
     drain.timer = timer_new(loop, look, &drain);
     timer_soon(drain.timer);
@@ -136,7 +164,8 @@ static enum exit_status run(const struct invocation *invocation)
 const struct command drain_command = {
     .name = "drain",
     .summary = "Send what the journal of a stopped sidecar still holds",
-    .details = "It goes on for as long as messages go out. Delayed messages wait for their time.\n"
+    .details = "It goes on for as long as messages go out. Delayed messages wait for their time,\n"
+               "and open transactions go on calling their participants.\n"
                "It exits with 0 only if nothing is left, and with 3 if something is.",
     .takes_settings = true,
     .options =

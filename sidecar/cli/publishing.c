@@ -30,5 +30,10 @@ int publishing_open(uv_loop_t *loop, const struct config *config, struct publish
         .ephemeral = config->journal.ephemeral,
     };
     out->publisher = publisher_new(&config->publish, &publisher_parts);
+
+    struct transactions_parts transaction_parts = {loop, &config->journal, out->store,
+                                                   out->publisher};
+
+    out->transactions = transactions_new(&config->transactions, &transaction_parts);
     return 0;
 }

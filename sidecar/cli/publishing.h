@@ -9,6 +9,7 @@ struct publishing {
     struct kafka_writer *writer;
     struct dead_letters *dead_letters;
     struct publisher *publisher;
+    struct transactions *transactions;
     char *index_path;
 };
 

@@ -8,6 +8,7 @@
 #include "sidecar/api/message_routes.h"
 #include "sidecar/api/publish_routes.h"
 #include "sidecar/api/subscription_routes.h"
+#include "sidecar/api/transaction_routes.h"
 #include "sidecar/cli/process.h"
 #include "sidecar/cli/publishing.h"
 #include "sidecar/console/console.h"
@@ -102,12 +103,14 @@ static struct ops *add_routes(struct sidecar *sidecar)
         .subscriptions = sidecar->subscriptions,
         .dead_letters = publishing->dead_letters,
         .outbox = sidecar->outbox,
+        .transactions = publishing->transactions,
     };
 
     publish_routes_add(sidecar->api, publishing->publisher, &config->limits);
     message_routes_add(sidecar->api, &message_parts);
     subscription_routes_add(sidecar->api, sidecar->subscriptions, &config->limits);
     dead_letter_routes_add(sidecar->api, publishing->dead_letters, &config->limits);
+    transaction_routes_add(sidecar->api, publishing->transactions, &config->limits);
     console_routes_add(sidecar->api);
     return ops_routes_add(&ops_parts);
 }
@@ -119,8 +122,9 @@ static void announce(const struct sidecar *sidecar)
     log_info("Outrider %s for %s, with its journal in %s", OUTRIDER_VERSION, config->kafka.app,
              config->journal.path);
     if (config->journal.ephemeral)
-        log_info("journal.ephemeral is true: each publish waits for Kafka, and delays are refused; "
-                 "set it to false if the journal's volume outlives the pod");
+        log_info(
+            "journal.ephemeral is true: each publish waits for Kafka, and delays and "
+            "transactions are refused; set it to false if the journal's volume outlives the pod");
     log_info("listening on %s", http_server_address(sidecar->api));
     log_info("health and metrics on %s", http_server_address(sidecar->probes));
 }
@@ -144,6 +148,7 @@ static int serve(struct sidecar *sidecar, struct error *err)
         .outbox = sidecar->outbox,
         .dead_letters = sidecar->publishing.dead_letters,
         .publisher = sidecar->publishing.publisher,
+        .transactions = sidecar->publishing.transactions,
         .store = sidecar->publishing.store,
     };
     announce(sidecar);

@@ -13,6 +13,7 @@ enum {
     SHARES_IN_TIMEOUT = 10,
     CONFIRMS_WAIT_MS = 1000,
     ANSWERS_WAIT_MS = 2000,
+    CALLS_WAIT_MS = 2000,
 };
 
 enum step {
@@ -22,6 +23,7 @@ enum step {
     STEP_CONFIRM, /* So that publishes that wait for Kafka get their 200, and not a 504. */
     STEP_STOP_API,
     STEP_STOP_OUTBOX,
+    STEP_END_CALLS, /* Of transactions, whose last steps may still publish. */
     STEP_DRAIN,
     STEP_RESOLVE_LETTERS,
     STEP_CLOSE_JOURNAL,
@@ -30,8 +32,9 @@ enum step {
 
 /* Each step ends this many shares before the deadline, so a slow one leaves time for the rest. */
 static const uint64_t shares_kept[STEP_END] = {
-    [STEP_QUIESCE] = 4,     [STEP_LINGER] = 4, [STEP_CONFIRM] = 4,         [STEP_STOP_API] = 3,
-    [STEP_STOP_OUTBOX] = 3, [STEP_DRAIN] = 2,  [STEP_RESOLVE_LETTERS] = 2, [STEP_CLOSE_JOURNAL] = 1,
+    [STEP_QUIESCE] = 4,  [STEP_LINGER] = 4,          [STEP_CONFIRM] = 4,
+    [STEP_STOP_API] = 3, [STEP_STOP_OUTBOX] = 3,     [STEP_END_CALLS] = 3,
+    [STEP_DRAIN] = 2,    [STEP_RESOLVE_LETTERS] = 2, [STEP_CLOSE_JOURNAL] = 1,
 };
 
 /* Tells which step a callback belongs to, since one that was given up on may still call. */
@@ -88,13 +91,19 @@ static uint64_t step_timeout_ms(const struct shutdown *shutdown)
     return time_until(shutdown->deadline_ms - shares_kept[shutdown->step] * shutdown->share_ms);
 }
 
-static void say_what_is_left(const struct publisher *publisher)
+static void say_what_is_left(const struct shutdown_parts *parts)
 {
-    struct publisher_backlog left = publisher_backlog(publisher);
+    struct publisher_backlog left = publisher_backlog(parts->publisher);
+    uint64_t open = 0;
+    bool counted = transactions_count_open(parts->transactions, &open);
 
-    if (left.journaled == 0 && left.scheduled == 0)
+    if (open > 0)
+        log_warning("%ju open transactions are left in the journal: the next start on it carries "
+                    "on with them, and so does \"outrider drain\"",
+                    (uintmax_t)open);
+    if (left.journaled + left.scheduled + open == 0 && counted)
         log_info("nothing is left in the journal");
-    else
+    if (left.journaled + left.scheduled > 0)
         log_warning("%ju unsent and %ju delayed messages are left in the journal: the next start "
                     "on it sends them, and so does \"outrider drain\"",
                     (uintmax_t)left.journaled, (uintmax_t)left.scheduled);
@@ -146,6 +155,10 @@ static void start_step(struct shutdown *shutdown)
         else
             timer_start(shutdown->step_timer, 0);
         break;
+    case STEP_END_CALLS:
+        transactions_stop(parts->transactions, MIN(timeout_ms, CALLS_WAIT_MS), on_step_done,
+                          context);
+        break;
     case STEP_DRAIN:
         publisher_drain(parts->publisher, timeout_ms, on_step_done, context);
         break;
@@ -154,7 +167,7 @@ static void start_step(struct shutdown *shutdown)
         break;
     case STEP_CLOSE_JOURNAL:
         ops_advance(parts->ops, OPS_CLOSING);
-        say_what_is_left(parts->publisher);
+        say_what_is_left(parts);
         store_close(parts->store, on_step_done, context);
         break;
     case STEP_NONE:

@@ -18,6 +18,7 @@ struct shutdown_parts {
     struct outbox *outbox; /* May be NULL. */
     struct dead_letters *dead_letters;
     struct publisher *publisher;
+    struct transactions *transactions;
     struct store *store;
 };
 

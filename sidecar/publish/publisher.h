@@ -5,6 +5,7 @@
 #include "sidecar/kafka/writer.h"
 #include "sidecar/message/id.h"
 #include "sidecar/message/park.h"
+#include "sidecar/message/publication.h"
 #include "sidecar/publish/standing.h"
 #include "store/store.h"
 
@@ -33,6 +34,13 @@ struct publisher *publisher_new(const struct publisher_settings *settings,
 
 /* If so, only Kafka's word counts: every submission must wait for it. */
 bool publisher_is_ephemeral(const struct publisher *publisher);
+
+/* Adds a message to the caller's batch, so that it is stored with a decision or not at all. It is
+ * never refused: ask publisher_admit before promising it. */
+struct id publisher_add(struct publisher *publisher, struct store_batch *batch,
+                        const struct publication_entry *entry);
+int publisher_admit(struct publisher *publisher, struct bytes topic, size_t size,
+                    struct error *err);
 
 /* Publishes a copy of a dead letter's message under its old id. `done` gets NULL once Kafka has it,
  * ERROR_REFUSED if Kafka refuses it again, which parks nothing, and otherwise why it cannot go now.

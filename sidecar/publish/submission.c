@@ -179,23 +179,39 @@ static int admit(const struct submission *submission, struct error *err)
     return 0;
 }
 
+static struct place add_entry(struct publisher *publisher, struct store_batch *batch,
+                              struct publication_entry entry, int64_t now_ms)
+{
+    entry.message.timestamp_ms = now_ms;
+    if (due_ms(entry.due, now_ms) <= now_ms)
+        return relay_append(publisher->relay, batch, &entry.message);
+    return (struct place){
+        delays_add(publisher->delays, batch, &entry.message, due_ms(entry.due, now_ms))};
+}
+
+struct id publisher_add(struct publisher *publisher, struct store_batch *batch,
+                        const struct publication_entry *entry)
+{
+    publisher->accepted_total++;
+    return add_entry(publisher, batch, *entry, clock_wall_ms()).id;
+}
+
+int publisher_admit(struct publisher *publisher, struct bytes topic, size_t size, struct error *err)
+{
+    return relay_admit(publisher->relay, topic, size + RECORD_OVERHEAD, err);
+}
+
 static struct place add_message(struct submission *submission, struct store_batch *batch,
                                 size_t index, int64_t now_ms)
 {
-    const struct publication_entry *entry = &submission->publication.entries[index];
-    struct publisher *publisher = submission->publisher;
-    struct message message = entry->message;
+    struct publication_entry entry = submission->publication.entries[index];
     struct id_text id;
 
     if (submission->claim != NULL) {
         id = id_format(claim_id(submission->claim, index));
-        message.id = id_bytes(&id);
+        entry.message.id = id_bytes(&id);
     }
-    message.timestamp_ms = now_ms;
-    if (due_ms(entry->due, now_ms) <= now_ms)
-        return relay_append(publisher->relay, batch, &message);
-    return (struct place){
-        delays_add(publisher->delays, batch, &message, due_ms(entry->due, now_ms))};
+    return add_entry(submission->publisher, batch, entry, now_ms);
 }
 
 static int store(struct submission *submission, struct error *err)
