@@ -52,11 +52,16 @@ void request_wake(struct http_request *request)
     request->is_suspended = false;
 }
 
+void http_free_body(struct http_request *request)
+{
+    buffer_free(&request->body);
+}
+
 void http_drop_body(struct http_request *request)
 {
     struct http_server *server = request->server;
 
-    buffer_free(&request->body);
+    http_free_body(request);
     budget_release(&server->budget, &request->claim);
     for (struct claim *claim; (claim = budget_grant_next(&server->budget)) != NULL;) {
         struct http_request *next = CONTAINER_OF(claim, struct http_request, claim);

@@ -75,6 +75,8 @@ int http_query_number(const struct http_request *request, const char *name, uint
 int http_query_duration(const struct http_request *request, const char *name, uint64_t max_ms,
                         uint64_t *out_ms, struct error *err);
 
+/* Frees a body that has been copied. Its room stays taken, and so bounds the copies. */
+void http_free_body(struct http_request *request);
 /* Frees the body of a request that will wait, so that other requests get the room. */
 void http_drop_body(struct http_request *request);
 

@@ -120,6 +120,13 @@ static void on_interrupted(void *context, enum http_interruption why)
     submission_leave(call->submission);
 }
 
+static void on_copied(void *context)
+{
+    const struct call *call = context;
+
+    http_free_body(call->request);
+}
+
 static void on_waiting(void *context, struct submission *submission)
 {
     struct call *call = context;
@@ -160,10 +167,10 @@ static int submit(struct call *call, const struct routes *routes, struct error *
     if (read_query(call, routes, err) < 0 ||
         read_messages(call, routes->limits, &publication, err) < 0)
         return -1;
-    return submission_start(
-        routes->publisher, &publication,
-        &(struct submission_options){call->is_batch, call->confirm, on_waiting, on_done, call},
-        err);
+    return submission_start(routes->publisher, &publication,
+                            &(struct submission_options){call->is_batch, call->confirm, on_copied,
+                                                         on_waiting, on_done, call},
+                            err);
 }
 
 static void publish(const struct routes *routes, struct http_request *request, bool is_batch)

@@ -37,6 +37,9 @@ void process_prepare(void)
     /* glibc would give each of the libraries' many threads a heap, and each keeps what it frees. */
     if (getenv("MALLOC_ARENA_MAX") == NULL)
         mallopt(M_ARENA_MAX, 2);
+    /* Left to itself it raises both after one large request, and then keeps several of them. */
+    mallopt(M_MMAP_THRESHOLD, 512 * KIB);
+    mallopt(M_TRIM_THRESHOLD, 4 * MIB);
 #endif
 }
 

@@ -232,6 +232,9 @@ static int store(struct submission *submission, struct error *err)
     if (submission->claim != NULL)
         claim_write(submission->claim, batch, serials);
     store_commit(batch, on_stored, submission);
+    publication_free(&submission->publication);
+    if (submission->options.copied != NULL)
+        submission->options.copied(submission->options.context);
     return 0;
 }
 

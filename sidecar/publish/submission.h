@@ -20,6 +20,9 @@ struct submission;
 struct submission_options {
     bool is_batch;
     bool confirm; /* Wait for Kafka. */
+    /* Optional: the journal has its copy, so the publication's bytes are free. This one may run
+     * from within submission_start. */
+    done_fn *copied;
     /* Optional, with `confirm`: the messages are stored, and the publication's bytes are free. */
     void (*waiting)(void *context, struct submission *submission);
     /* Ends the submission. The receipts last only for the call, and mean nothing after an error.

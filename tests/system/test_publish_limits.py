@@ -124,6 +124,18 @@ def test_many_large_requests_at_once_do_not_multiply_memory(kafka, topic, sideca
     assert sidecar.peak_rss_mib() < clients * len(body) / MIB
 
 
+@pytest.mark.skipif(SANITIZED, reason="measures memory")
+def test_the_largest_requests_cost_at_most_four_times_their_size(topic, sidecar):
+    at_rest = sidecar.peak_rss_mib()
+    batch = [{"topic": topic, "text": random.Random(3).randbytes(490_000).hex()}] * 17
+
+    for _ in range(3):
+        sidecar.publish_batch(batch).expect(202)
+        sidecar.wait_until_drained()
+
+    assert sidecar.peak_rss_mib() < at_rest + 4 * 16
+
+
 def test_a_topic_past_the_limit_is_refused_while_known_ones_flow(topic, make_sidecar):
     sidecar = make_sidecar(publish={"max_topics": 2})
     sidecar.publish(topic, "first").expect(202)
