@@ -50,7 +50,7 @@ install_build_tools() {
 
 # Installs what the build and the tests need.
 install_test_tools() {
-    install_build_tools ca-certificates default-jre-headless maven openssl python3-venv \
+    install_build_tools ca-certificates chromium default-jre-headless maven openssl python3-venv \
         mariadb-client-core mariadb-server-core postgresql
     if ! cmp -s tests/requirements.txt "$venv/requirements.txt"; then
         say "Installing tests/requirements.txt into $venv"

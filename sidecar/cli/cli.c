@@ -91,15 +91,6 @@ static size_t words_of(const struct command *command, char **words)
     return count;
 }
 
-static const struct command *find_command(char **words)
-{
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (words_of(commands[i], words) > 0)
-            return commands[i];
-    }
-    return NULL;
-}
-
 static bool is_group(const char *word)
 {
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
@@ -142,20 +133,28 @@ static enum exit_status refuse_unknown(const char *name)
     return command_fail(EXIT_MISUSED, &err);
 }
 
-static enum exit_status run_named(char **words, bool help)
+static enum exit_status run_given(const struct command *command, char **arguments, bool help)
 {
     CLEANUP(invocation_free) struct invocation invocation = {0};
-    const struct command *command = find_command(words);
     struct error err;
 
-    if (command == NULL)
-        return is_group(words[0]) ? explain_group(words, help) : refuse_unknown(words[0]);
-    if (invocation_parse(command, words + words_of(command, words), &invocation, &err) < 0)
+    if (invocation_parse(command, arguments, &invocation, &err) < 0)
         return command_fail(EXIT_MISUSED, &err);
     if (!help && invocation_value(&invocation, "--help") == NULL)
         return command->work != NULL ? client_run(&invocation) : command->run(&invocation);
     print_command_help(command);
     return EXIT_DONE;
+}
+
+static enum exit_status run_named(char **words, bool help)
+{
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        size_t count = words_of(commands[i], words);
+
+        if (count > 0)
+            return run_given(commands[i], words + count, help);
+    }
+    return is_group(words[0]) ? explain_group(words, help) : refuse_unknown(words[0]);
 }
 
 int cli_run(int argc, char **argv)

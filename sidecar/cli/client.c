@@ -77,7 +77,8 @@ static json_t *read_object(struct json_scanner *scanner, size_t depth, struct er
 
     while ((more = json_scan_member(scanner, &count, &quoted, err)) > 0) {
         struct bytes name = bytes_at(quoted.data + 1, quoted.size - 2);
-        bool is_payload = bytes_equal(name, BYTES("value")) || bytes_equal(name, BYTES("body"));
+        bool is_payload = bytes_equal(name, BYTES("value")) || bytes_equal(name, BYTES("body")) ||
+                          bytes_equal(name, BYTES("result"));
         json_t *value = is_payload ? read_verbatim(scanner, err) : read_value(scanner, depth, err);
 
         if (json_object_setn_new(object, name.data, name.size, value) < 0)

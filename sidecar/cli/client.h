@@ -26,8 +26,8 @@ json_t *client_ask(const struct client *client, struct api_call call, struct err
 int client_show(const struct client *client, struct api_call call, void (*print)(const json_t *),
                 struct error *err);
 
-/* Members named "value" or "body" may hold payloads, so each becomes a string of its exact source
- * text: 1.10 gives "1.10", and a string keeps its quotes. */
+/* Members named "value", "body" or "result" may hold payloads, so each becomes a string of its
+ * exact source text: 1.10 gives "1.10", and a string keeps its quotes. */
 json_t *client_parse(struct bytes answer, struct error *err);
 
 /* One line. Control characters that JSON allows become escapes, which changes no string. */

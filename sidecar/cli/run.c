@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "sidecar/api/dead_letter_routes.h"
 #include "sidecar/api/message_routes.h"
+#include "sidecar/api/openapi.h"
 #include "sidecar/api/publish_routes.h"
 #include "sidecar/api/subscription_routes.h"
 #include "sidecar/api/transaction_routes.h"
@@ -111,6 +112,7 @@ static struct ops *add_routes(struct sidecar *sidecar)
     subscription_routes_add(sidecar->api, sidecar->subscriptions, &config->limits);
     dead_letter_routes_add(sidecar->api, publishing->dead_letters, &config->limits);
     transaction_routes_add(sidecar->api, publishing->transactions, &config->limits);
+    openapi_routes_add(sidecar->api);
     console_routes_add(sidecar->api);
     return ops_routes_add(&ops_parts);
 }

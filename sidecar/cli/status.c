@@ -19,6 +19,10 @@ static const struct column overview[] = {
     {"Delayed", "publish.scheduled"},
     {"Dead letters", "dead_letters.total"},
     {"Dead-letter trouble", "dead_letters.trouble"},
+    {"Transactions stuck", "transactions.open.stuck"},
+    {"Transactions undoing", "transactions.open.undoing"},
+    {"Transactions running", "transactions.open.running"},
+    {"Transactions prepared", "transactions.open.prepared"},
     {0},
 };
 

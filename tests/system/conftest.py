@@ -43,6 +43,8 @@ def pytest_runtest_makereport(item):
     report = yield
     if report.failed:
         for sidecar in item.stash.get(SIDECARS, []):
+            if not sidecar.directory.exists():  # A fixture failed after it was cleaned up.
+                continue
             tail = "\n".join(sidecar.log.splitlines()[-LOG_LINES_SHOWN:])
             report.sections.append((f"log of {sidecar.directory}", tail))
     return report

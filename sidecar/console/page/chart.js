@@ -37,6 +37,7 @@ function curve({ rates, tone }, top, span) {
   const y = ({ value }) => (100 * (1 - value / top)).toFixed(2);
   const line = `M${rates.map((point) => `${x(point)},${y(point)}`).join("L")}`;
 
+  if (rates.every(({ value }) => value === 0)) return null;
   return [
     element("path.area", { class: tone, d: `${line}V100H${x(rates[0])}Z` }),
     element("path.line", { class: tone, d: line }),

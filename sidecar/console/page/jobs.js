@@ -4,7 +4,7 @@ import { action, confirm, field } from "./actions.js";
 import { get, path, post, request } from "./api.js";
 import { element } from "./dom.js";
 import { count, number, sentence } from "./format.js";
-import { badge, button, card, code, facts, moment, muted, table } from "./widgets.js";
+import { badge, banner, button, card, code, facts, moment, muted, table } from "./widgets.js";
 
 const ENDED_SHOWN = 3;
 
@@ -15,7 +15,7 @@ export const CONSEQUENCES = {
 };
 
 /** Agreeing covers the letters counted, and none that come while the question is open. */
-export async function startJob(verb, filters) {
+export async function startJob(verb, filters, group) {
   const {
     total,
     dead_letters: [newest],
@@ -26,12 +26,18 @@ export async function startJob(verb, filters) {
     name === "error" ? "Error contains" : sentence(name),
     code(value),
   ]);
+  // The filter takes every error that contains the group's, which may be more than meant.
+  const { groups } = group
+    ? await get("dead-letters/summary", { ...filters, limit: 2 })
+    : { groups: [] };
+  const other = groups.find(({ error }) => error !== group.error);
   const answer = await confirm({
     title: `${sentence(verb)} ${count(total, "dead letter")}?`,
     body: [
       facts(
         conditions.length > 0 ? Object.fromEntries(conditions) : { Filter: "None: all of them" },
       ),
+      other && banner("warning", "This also takes other errors,", "such as: ", other.error),
       element("p", CONSEQUENCES[verb]),
       verb === "replay" &&
         field("At most, per second", {

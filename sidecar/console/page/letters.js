@@ -64,15 +64,15 @@ function filterForm(query) {
   );
 }
 
-const jobButtons = (filters, suffix, [replayKind, discardKind]) => [
+const jobButtons = (filters, suffix, [replayKind, discardKind], group) => [
   button(
     `Replay${suffix}…`,
-    action(() => startJob("replay", filters)),
+    action(() => startJob("replay", filters, group)),
     replayKind,
   ),
   button(
     `Discard${suffix}…`,
-    action(() => startJob("discard", filters)),
+    action(() => startJob("discard", filters, group)),
     discardKind,
   ),
 ];
@@ -92,7 +92,7 @@ function groupsCard({ groups, total, others }, filters) {
     ["Subscription", (group) => group.subscription ?? muted(group.source)],
     ["Topic", (group) => code(group.topic)],
     ["Latest", (group) => moment(group.newest)],
-    ["Actions", (group) => row(jobButtons(narrowed(group), "", ["small", "small"]))],
+    ["Actions", (group) => row(jobButtons(narrowed(group), "", ["small", "small"], group))],
   ];
 
   return card(
