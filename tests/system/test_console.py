@@ -109,7 +109,7 @@ def test_the_overview_follows_the_sidecar(page, topic, app, link, make_sidecar):
 
     link.cut()
     sidecar.publish(topic, "waits").expect(202)
-    expect(page.get_by_text("Kafka cannot be reached.")).to_be_visible()
+    expect(page.get_by_text("Messages wait for Kafka.")).to_be_visible()
     expect(figure(page, "Waiting for Kafka")).to_have_text("1")
     sidecar.kill()
     expect(page.get_by_text("The sidecar does not answer.")).to_be_visible()

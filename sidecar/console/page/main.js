@@ -22,7 +22,7 @@ const SECTIONS = new Map([
   ["dead-letters", { list: letters, item: letter, alarm: (status) => status.dead_letters.total }],
   [
     "transactions",
-    { list: transactions, item: transaction, alarm: (status) => status.transactions?.open.stuck },
+    { list: transactions, item: transaction, alarm: (status) => status.transactions.open.stuck },
   ],
 ]);
 

@@ -32,6 +32,8 @@ function transactionsTile({ open, committed, rolled_back: rolledBack }) {
 }
 
 function tiles({ kafka, journal, dead_letters: letters, transactions }) {
+  const isCounted = letters.index.caught_up_at !== null;
+
   return element(
     "div.tiles",
     tile(
@@ -50,13 +52,13 @@ function tiles({ kafka, journal, dead_letters: letters, transactions }) {
     ),
     tile(
       "Dead letters",
-      link(address("dead-letters"), number(letters.total)),
-      letters.total > 0 ? "warning" : "good",
+      link(address("dead-letters"), isCounted ? number(letters.total) : "Not counted yet"),
+      letters.total > 0 || !isCounted ? "warning" : "good",
       letters.waiting > 0
         ? `${number(letters.waiting)} more wait for Kafka`
         : "In the whole application",
     ),
-    transactions && transactionsTile(transactions),
+    transactionsTile(transactions),
   );
 }
 

@@ -49,7 +49,7 @@ const HELD_UP_COLUMNS = [
   ],
 ];
 
-export function publishingCard({ publish }) {
+export function publishingCard({ publish, kafka }) {
   const heldUp = publish.topics.filter(({ error, refused }) => error || refused.length > 0);
 
   return card(
@@ -69,7 +69,7 @@ export function publishingCard({ publish }) {
         ["Into Kafka", "good", (status) => status.kafka.confirmed],
       ),
     ),
-    heldUp.length > 0 && table(HELD_UP_COLUMNS, heldUp, ({ topic }) => topic),
+    kafka.reachable && heldUp.length > 0 && table(HELD_UP_COLUMNS, heldUp, ({ topic }) => topic),
   );
 }
 

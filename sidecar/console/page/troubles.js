@@ -38,11 +38,11 @@ function* ofOutbox({ error, topics }) {
 }
 
 function* find(status) {
-  const stuck = status.transactions?.open.stuck;
+  const stuck = status.transactions.open.stuck;
 
   yield* ofJournal(status.journal);
-  if (!status.kafka.reachable) yield ["bad", "Kafka cannot be reached.", status.kafka.error];
-  if (status.dead_letters.trouble) {
+  if (!status.kafka.reachable) yield ["bad", "Messages wait for Kafka.", status.kafka.error];
+  else if (status.dead_letters.trouble) {
     yield ["bad", "Dead letters cannot be written.", status.dead_letters.trouble];
   }
   if (status.dead_letters.expiring) {
