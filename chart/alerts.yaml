@@ -94,3 +94,37 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Kafka deleted records before {{ $labels.subscription }} in {{ $labels.job }} had read them."
+
+      - alert: OutriderTransactionsStuck
+        expr: outrider_transactions_stuck > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The sidecar at {{ $labels.instance }} has stuck transactions: {{ $value }}."
+
+      - alert: OutriderOutboxNotRelayed
+        expr: max by (namespace, job) (outrider_outbox_relaying) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No pod of {{ $labels.job }} relays the outbox table."
+
+      - alert: OutriderOutboxOld
+        expr: max by (namespace, job) (outrider_outbox_oldest_seconds) > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A row in the outbox of {{ $labels.job }} has waited {{ $value | humanizeDuration }}."
+
+      - alert: OutriderMirrorLagging
+        expr: max by (namespace, job, subscription) (outrider_mirror_lag_seconds) > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The mirror {{ $labels.subscription }} of {{ $labels.job }} is {{ $value | humanizeDuration }} behind."
+
+      - alert: OutriderMirrorRefused
+        expr: max by (namespace, job, subscription) (outrider_mirror_refused) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The mirror {{ $labels.subscription }} of {{ $labels.job }} cannot tell the sites apart, and copies nothing."

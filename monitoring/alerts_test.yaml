@@ -141,3 +141,54 @@ tests:
           - exp_labels: {severity: critical, job: ill, subscription: s}
             exp_annotations: {summary: Kafka deleted records before s in ill had read them.}
       - {alertname: OutriderRecordsMissed, eval_time: 65m}
+
+  - name: stuck transactions
+    interval: 1m
+    input_series:
+      - {series: 'outrider_transactions_stuck{instance="ill"}', values: 2x5}
+      - {series: 'outrider_transactions_stuck{instance="well"}', values: 0x5}
+    alert_rule_test:
+      - alertname: OutriderTransactionsStuck
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: ill}
+            exp_annotations: {summary: "The sidecar at ill has stuck transactions: 2."}
+
+  - name: an outbox without a relay or with old rows, but not a standby or a failover
+    interval: 1m
+    input_series:
+      - {series: 'outrider_outbox_relaying{job="ill", instance="1"}', values: 0x10}
+      - {series: 'outrider_outbox_relaying{job="well", instance="1"}', values: 1x9 0}
+      - {series: 'outrider_outbox_relaying{job="well", instance="2"}', values: 0x10}
+      - {series: 'outrider_outbox_oldest_seconds{job="ill"}', values: 0+60x10}
+      - {series: 'outrider_outbox_oldest_seconds{job="well"}', values: 0x9 70}
+    alert_rule_test:
+      - alertname: OutriderOutboxNotRelayed
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: ill}
+            exp_annotations: {summary: No pod of ill relays the outbox table.}
+      - alertname: OutriderOutboxOld
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: ill}
+            exp_annotations: {summary: A row in the outbox of ill has waited 10m 0s.}
+
+  - name: a mirror that stays behind, and one that refuses to copy
+    interval: 1m
+    input_series:
+      - {series: 'outrider_mirror_lag_seconds{job="ill", subscription="s"}', values: 0+60x10}
+      - {series: 'outrider_mirror_lag_seconds{job="well", subscription="s"}', values: 0x9 70}
+      - {series: 'outrider_mirror_refused{job="ill", subscription="s"}', values: 1x10}
+      - {series: 'outrider_mirror_refused{job="well", subscription="s"}', values: 0x10}
+    alert_rule_test:
+      - alertname: OutriderMirrorLagging
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: ill, subscription: s}
+            exp_annotations: {summary: The mirror s of ill is 10m 0s behind.}
+      - alertname: OutriderMirrorRefused
+        eval_time: 0m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: ill, subscription: s}
+            exp_annotations: {summary: "The mirror s of ill cannot tell the sites apart, and copies nothing."}

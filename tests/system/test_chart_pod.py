@@ -4,9 +4,10 @@ import contextlib
 import re
 
 import pytest
+import yaml
 
 from deployment import Program, not_under_sanitizers, render
-from harness import BINARY, Client, Port, outrider, values, wait_until
+from harness import BINARY, ROOT, Client, Port, outrider, values, wait_until
 
 pytestmark = not_under_sanitizers
 
@@ -127,3 +128,18 @@ def test_the_drain_job_sends_what_a_removed_pod_left(tmp_path, config, kafka, to
 
     assert outrider(*job.arguments, env=job.env).returncode == 0
     assert values(kafka.read(topic)) == [b"left"]
+
+
+@pytest.mark.parametrize(
+    ("example", "kind", "secrets"),
+    [
+        ("billing", "StatefulSet", {"kafka-login": {"password": "p"}}),
+        ("outbox", "Deployment", {"database": {"url": "postgresql://shop:p@127.0.0.1/shop"}}),
+        ("mirror", "Deployment", {"kafka-west": {"password": "p"}}),
+    ],
+)
+def test_the_examples_of_values_make_valid_settings(tmp_path, example, kind, secrets):
+    given = yaml.safe_load((ROOT / f"examples/kubernetes/{example}.yaml").read_text())
+    container = Container(tmp_path, render(**given), kind, secrets)
+    result = outrider("check", "--requirements", env=container.env)
+    assert result.returncode == 0, result.stderr
