@@ -42,7 +42,7 @@ static void tell_watches(const struct passenger *passenger, const struct error *
 {
     struct standing standing = standing_of(passenger);
 
-    watches_settle(passenger->flight->route->watches, passenger->send.message.id,
+    watches_settle(passenger->flight->watches, passenger->send.message.id,
                    err == NULL ? &standing : NULL, err);
 }
 
@@ -93,7 +93,8 @@ struct flight *flight_launch(const struct flight_route *route, struct chunk *chu
     struct flight *flight = NEW(struct flight);
     struct unpacker records = {chunk->records};
 
-    *flight = (struct flight){.route = route, .chunk = chunk, .open = chunk->count};
+    *flight = (struct flight){
+        .route = route, .watches = route->watches, .chunk = chunk, .open = chunk->count};
     flight->passengers = memory_zeroed(chunk->count, sizeof(struct passenger));
     for (size_t i = 0; i < chunk->count; i++) {
         struct passenger *passenger = &flight->passengers[i];

@@ -8,7 +8,7 @@
 #include "sidecar/publish/watch.h"
 #include "store/queue.h"
 
-/* What a topic's flights work with. It outlasts them. */
+/* What a topic's flights work with. It lasts until they are released. */
 struct flight_route {
     struct bytes topic;
     struct queue *queue;
@@ -23,6 +23,7 @@ struct flight_route {
 struct flight {
     struct list link; /* For its owner. */
     const struct flight_route *route;
+    struct watches *watches; /* The route's, which may be gone before a release is synced. */
     struct chunk *chunk;
     size_t open; /* Messages that Kafka has neither confirmed nor refused. */
     struct passenger *passengers;

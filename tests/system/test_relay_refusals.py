@@ -247,3 +247,18 @@ def test_many_missing_topics_are_asked_after_at_a_bounded_rate(link, make_sideca
     first_lookups, rechecks = 301, 50 * (time.monotonic() - started)
     assert link.requests[METADATA] < 2.5 * (first_lookups + rechecks)
     sidecar.kill()
+
+
+def test_an_idle_topic_makes_way_and_its_refusals_are_remembered(
+    topic, small_topic, clock, make_sidecar
+):
+    sidecar = make_sidecar(env=clock.env, publish={"max_topics": 1})
+    refused = sidecar.publish(small_topic, TOO_LARGE).expect(202)["id"]
+    sidecar.wait_for_state(refused, "dead")
+
+    def another_is_accepted():
+        clock.expire_timeouts(sidecar)
+        return sidecar.publish(topic).status == 202
+
+    wait_until(another_is_accepted, "the idle topic to make way")
+    assert sidecar.message(refused)["state"] == "dead"
