@@ -8,6 +8,7 @@ from pathlib import Path
 
 import confluent_kafka
 
+from .bank import Transfers
 from .brokers import Cluster
 from .kinds import BROKER_FAULTS, POD_FAULTS
 from .messages import Messages
@@ -21,6 +22,7 @@ from .world import Options, Sabotage, World
 WORKLOADS: Mapping[str, type[Workload]] = {
     "messages": Messages,
     "mirror": Mirror,
+    "bank": Transfers,
 }
 
 PROGRESS_INTERVAL_S = 10

@@ -65,6 +65,24 @@ static void assert_page(struct rig *rig, struct table *table, const char *prefix
     assert_string_equal(buffer_text(&text), expected);
 }
 
+static void a_scan_merges_the_generations_of_a_table_with_a_limit(void **state)
+{
+    struct rig *rig = *state;
+    struct table *table =
+        table_open(rig->store, &(struct table_options){"small", .max_size = 4096});
+    char filler[1900] = "";
+
+    put(rig, table, "k2", "old");
+    put(rig, table, "k3", "old");
+    put(rig, table, "k5", "old");
+    put(rig, table, "z", memset(filler, 'x', sizeof(filler) - 1)); /* Begins a generation. */
+    put(rig, table, "k3", "");
+    assert_get(rig, table, "k2", "k2=old");
+    assert_page(rig, table, "", NULL, "k2 k3 more");
+    assert_page(rig, table, "", "k3", "k5 z end");
+    assert_page(rig, table, "k", "k2", "k3 k5 end");
+}
+
 static void a_scan_pages_through_one_prefix(void **state)
 {
     struct rig *rig = *state;
@@ -306,6 +324,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(reads_see_lazy_changes_and_no_other_table),
+        RIG_TEST(a_scan_merges_the_generations_of_a_table_with_a_limit),
         RIG_TEST(a_scan_pages_through_one_prefix),
         RIG_TEST(an_entry_lasts_its_time_through_a_restart_and_then_frees_the_quota),
         RIG_TEST(a_table_over_its_budget_drops_the_oldest),

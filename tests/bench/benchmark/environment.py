@@ -29,7 +29,8 @@ def _peer_version(name: str, program: Path) -> str:
         return _jar_version(program.parent.parent / "libs", "kafka-bridge")
     if name == "mirror-maker":
         return _jar_version(program.parent.parent / "libs", "connect-mirror")
-    return _first(r"(\d+\.\d+\.\d+)", _output(program, "--version"))
+    option = "-v" if name == "dtm" else "--version"
+    return _first(r"(\d+\.\d+\.\d+)", _output(program, option))
 
 
 def describe(directory: Path, peers: Mapping[str, Path], own_broker: bool) -> dict[str, str]:

@@ -18,6 +18,7 @@ PEERS = {
     "dapr": "daprd",
     "strimzi": "kafka_bridge_run.sh",
     "mirror-maker": "connect-mirror-maker.sh",
+    "dtm": "dtm",
 }
 
 JVM_WARM_UP_S = 12.0

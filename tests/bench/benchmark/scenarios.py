@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from . import consuming, contestants, mirroring, peers, publishing
+from . import consuming, contestants, mirroring, peers, publishing, transacting
 from .payloads import UNIQUE
 from .stage import Shape, Workload
 
@@ -57,6 +57,11 @@ STEADY_COPIERS: Mapping[str, Workload] = {
     OUTRIDER: partial(mirroring.copy_steadily, mirroring.outrider_copier),
     "one-cluster": mirroring.carry_directly,
     "mirror-maker": partial(mirroring.copy_steadily, mirroring.mirror_maker_copier),
+}
+COORDINATORS: Mapping[str, Workload] = {
+    OUTRIDER: partial(transacting.run_sagas, transacting.outrider_coordinator),
+    "curl-loop": consuming.post_directly,
+    "dtm": partial(transacting.run_sagas, transacting.dtm_coordinator),
 }
 
 
@@ -172,6 +177,11 @@ SCENARIOS = [
              COPIERS, Shape(size=100, supply=300_000), seconds=2),
     Scenario("mirror-latency", "one cluster's producer to another's consumer at 10,000 a second",
              STEADY_COPIERS, Shape(rate=10_000), seconds=5),
+
+    Scenario("saga", "two-step sagas, 64 connections; a call counts as a message",
+             COORDINATORS, Shape(size=100), seconds=3),
+    Scenario("saga-100000-open", "100,000 sagas whose participant is down",
+             alone(transacting.hold_sagas), Shape(size=100, messages=100_000), rounds=1),
 
     Scenario("idle", "nothing to do", alone(publishing.idle), Shape(), seconds=2),
     Scenario("idle-subscribed", "nothing to do, with a subscription",
