@@ -139,7 +139,10 @@ class Transfers(Workload):
         retry = {"attempts": 4, "delay": "20ms", "max_delay": "300ms"}
         transactions = {"call_timeout": world.timeout(0.5), "retry": retry, "keep": "1d"}
         settings = {"app": self._app, "transactions": transactions}
-        self._pods = {name: world.add_pod(name, Role(mortality=4), settings) for name in PODS}
+        self._diskless = world.add_pod("kiosk", Role(durable=False), settings)
+        # Only a pod with a subscription is also stopped gracefully.
+        consuming = {**settings, "subscriptions": [{"name": "idle", "topics": [self._topic]}]}
+        self._pods = {name: world.add_pod(name, Role(mortality=4), consuming) for name in PODS}
         self._transfers: list[Transfer] = []
         self._enough = threading.Event()
         self._tellers: list[threading.Thread] = []
@@ -149,6 +152,7 @@ class Transfers(Workload):
             bank.app.start()
         for number, pod in enumerate([*self._pods.values()] * TELLERS_A_POD):
             self._tellers.append(self.world.spawn(partial(self._tell, pod, number)))
+        self._tellers.append(self.world.spawn(self._try_without_a_disk))
 
     def progress(self) -> str:
         return f"{len(self._transfers):,} transfers"
@@ -167,14 +171,16 @@ class Transfers(Workload):
 
     def check(self) -> None:
         report = self.world.report
-        ids: dict[str, set[Any]] = defaultdict(set)
+        ids: dict[object, set[Any]] = defaultdict(set)
         for record in self.world.kafka.read(self._topic):
-            ids[(record.value or b"").decode()].add(record.header("outrider-id"))
+            ids[record.value].add(record.header("outrider-id"))
         for bank in self._banks:
             bank.let_late_calls_arrive()
         for transfer in self._transfers:
-            self._check_transfer(transfer, len(ids[transfer.gid]))
-        in_kafka = sum(t.amount * len(ids[t.gid]) for t in self._transfers if t.way == "message")
+            self._check_transfer(transfer, len(ids[transfer.gid.encode()]))
+        in_kafka = sum(
+            t.amount * len(ids[t.gid.encode()]) for t in self._transfers if t.way == "message"
+        )
         total = in_kafka + sum(sum(bank.balances) for bank in self._banks)
         if total != 2 * ACCOUNTS * OPENING_BALANCE:
             report.violation("the total changed", f"it is {total}")
@@ -215,10 +221,20 @@ class Transfers(Workload):
         if {"confirm", "cancel"} <= set().union(*(bank.seen[transfer.gid] for bank in self._banks)):
             report.violation("both confirmed and cancelled", str(transfer))
 
+    def _try_without_a_disk(self) -> None:
+        """It also publishes, so that faults have something to meet."""
+        client = self._diskless.client()
+        while not self._enough.wait(PAUSE_S):
+            with contextlib.suppress(OSError):
+                client.post(f"/v1/topics/{self._topic}/messages", "no money", wait="100ms")
+                answer = client.request("PUT", "/v1/transactions/t", json={"type": "tcc"})
+                assert answer.status in (422, 503), f"a pod without a disk answered {answer}"
+        client.disconnect()
+
     def _tell(self, pod: Pod, number: int) -> None:
         random = self.world.random(f"teller {number}")
+        client = pod.client()
         with contextlib.ExitStack() as stack:
-            client = pod.client()
             stack.callback(client.disconnect)
             while not self._enough.wait(PAUSE_S):
                 accounts = random.randrange(ACCOUNTS), random.randrange(ACCOUNTS)

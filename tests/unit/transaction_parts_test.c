@@ -41,6 +41,8 @@ static void a_rule_allows_what_it_names_and_no_lookalike(void **state)
         {"http://stock.test:*", "http://stock.test:81/", true},
         {"http://*.shop.test", "http://a.b.shop.test/", true},
         {"http://*.shop.test", "http://shop.test/", false},
+        {"http://*.shop.test", "http://other.test%2f.shop.test/", false},
+        {"http://*.shop.test", "http://other.test%23.shop.test/", false},
         {"http://*.shop.test", "http://workshop.test/", false},
         {"http://*.shop.test", "http://other.test/.shop.test", false},
         {"http://a.test/tcc/", "http://a.test/tcc", true},
