@@ -63,7 +63,7 @@ install_test_tools() {
 # Installs what the tests of the chart, the alerts, the packages and the examples need. Without it
 # they are skipped. Debian 12's promtool comes with a server, so it is unpacked and not installed.
 install_deployment_tools() {
-    install_packages curl dpkg-dev file git jq ruby
+    install_packages curl dpkg-dev file git jq ruby ruby-activerecord ruby-mysql2 ruby-pg
     local tools=$cache/tools package=prometheus
     if command -v micromamba >/dev/null && [[ ! -x $tools/bin/kube-apiserver ]]; then
         say "Installing helm, kube-apiserver and etcd into $tools"

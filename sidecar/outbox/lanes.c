@@ -123,8 +123,6 @@ static void free_idle_lanes(struct lanes *lanes, uint64_t idle_ms)
 
 bool lanes_review(struct lanes *lanes)
 {
-    size_t aside = 0;
-
     LIST_EACH (link, &lanes->waiting) {
         struct lane *lane = CONTAINER_OF(link, struct lane, link);
         bool in_trouble = trouble_of(lane) != NULL;
@@ -133,7 +131,8 @@ bool lanes_review(struct lanes *lanes)
             (in_trouble || now_ms(lanes) - lane->progress_ms >= PATIENCE_MS))
             set_aside(lanes, lane);
     }
-    aside = lanes->tally.aside;
+    size_t aside = lanes->tally.aside;
+
     LIST_EACH (link, &lanes->aside) {
         struct lane *lane = CONTAINER_OF(link, struct lane, link);
 
@@ -191,13 +190,16 @@ static void unlist_row(struct lanes *lanes, struct row *row)
     lanes->tally.held--;
 }
 
-static bool is_held(struct lanes *lanes, const struct stub *stub)
+static bool is_held(struct lanes *lanes, const struct stub *stub, struct bytes topic)
 {
     struct row *row = NULL;
 
     HASH_FIND(hh, lanes->by_id, &stub->id, sizeof(stub->id), row);
-    if (row == NULL || memcmp(&row->stub, stub, sizeof(*stub)) == 0)
-        return row != NULL;
+    if (row == NULL)
+        return false;
+    if (memcmp(&row->stub, stub, sizeof(*stub)) == 0 &&
+        (row->lane == NULL || bytes_equal(row->topic, topic)))
+        return true;
     unlist_row(lanes, row);
     row->is_superseded = true;
     if (row->lane == NULL)
@@ -225,7 +227,7 @@ struct intake lanes_take_listing(struct lanes *lanes, const struct listing *list
         const struct stub *stub = &listing->stubs[intake.count];
         struct bytes topic = unpack_bytes(&topics);
 
-        if (is_held(lanes, stub))
+        if (is_held(lanes, stub, topic))
             continue;
         struct lane *lane = obtain_lane(lanes, topic);
 

@@ -248,7 +248,8 @@ static bool start_reading(struct outbox *outbox, uint64_t now_ms)
 {
     if (lanes_review(outbox->lanes) || (now_ms >= outbox->list_due_ms && !outbox->is_stopping))
         outbox->may_have_rows = true;
-    if (scan_wants_settling(&outbox->scan, uv_now(outbox->parts.loop))) {
+    if (scan_wants_settling(&outbox->scan, lanes_tally(outbox->lanes)->aside > 0,
+                            uv_now(outbox->parts.loop))) {
         start_errand(outbox, ERRAND_SETTLE);
         return true;
     }

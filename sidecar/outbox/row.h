@@ -22,7 +22,7 @@ struct row {
     struct list link;
     UT_hash_handle hh;
     bool is_confirmed;
-    bool is_superseded; /* Its id now stands for another row. */
+    bool is_superseded; /* The table has another row under its id now. */
 };
 
 enum {

@@ -57,9 +57,9 @@ void scan_rewind(struct scan *scan, int64_t id)
     scan->position = MIN(scan->position, id);
 }
 
-bool scan_wants_settling(const struct scan *scan, uint64_t now_ms)
+bool scan_wants_settling(const struct scan *scan, bool skips_topics, uint64_t now_ms)
 {
-    return scan->highest > scan->settled && now_ms >= scan->settle_due_ms;
+    return (skips_topics || scan->highest > scan->settled) && now_ms >= scan->settle_due_ms;
 }
 
 void scan_note_settling(struct scan *scan, bool is_settled, int64_t marked, uint64_t took_us,

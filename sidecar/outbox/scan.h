@@ -38,7 +38,8 @@ void scan_note_listing(struct scan *scan, const struct listing *listing, struct 
 /* Rows after `id` must be listed again. */
 void scan_rewind(struct scan *scan, int64_t id);
 
-bool scan_wants_settling(const struct scan *scan, uint64_t now_ms);
+/* Listings that skip topics may be stepping over new rows without showing them. */
+bool scan_wants_settling(const struct scan *scan, bool skips_topics, uint64_t now_ms);
 
 /* `is_settled` judges the old mark. Unless that still stands, `marked` is the new one. */
 void scan_note_settling(struct scan *scan, bool is_settled, int64_t marked, uint64_t took_us,

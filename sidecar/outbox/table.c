@@ -9,6 +9,10 @@
 #include "base/memory.h"
 #include "base/pack.h"
 
+enum {
+    RANGE_MIN = 32
+};
+
 void listing_free(struct listing *listing)
 {
     buffer_free(&listing->skipped);
@@ -19,8 +23,13 @@ void listing_free(struct listing *listing)
 
 void selection_add(struct selection *selection, const struct stub *stub)
 {
-    if (selection->ids.size > 0)
+    if (selection->ids.size == 0) {
+        selection->first = stub->id;
+    } else {
+        selection->has_gaps = selection->has_gaps || stub->id - 1 != selection->last;
         buffer_append_byte(&selection->ids, ',');
+    }
+    selection->last = stub->id;
     buffer_append_number(&selection->ids, stub->id);
     selection->newest_us = MAX(selection->newest_us, stub->created_us);
 }
@@ -34,40 +43,48 @@ static int run(struct outbox_table *table, struct buffer *sql, cells_fn *each, v
     return status;
 }
 
-static int run_on(struct outbox_table *table, struct buffer *sql, const struct selection *selection,
-                  cells_fn *each, void *context, struct error *err)
+/* A range is much cheaper than a list. Its last row goes by itself, because InnoDB locks the row
+ * that ends a range, and the one beyond may belong to an open transaction. */
+static int run_on(struct outbox_table *table, const char *statement,
+                  const struct selection *selection, cells_fn *each, void *context,
+                  struct error *err)
 {
     const struct phrases *phrases = &table->session->phrases;
+    CLEANUP(release_memory)
+    char *start = text_format("%s WHERE %s <= %" PRId64 " AND", statement, phrases->created_us,
+                              selection->newest_us);
+    struct buffer sql = {0};
 
-    if (selection->ids.size == 0) {
-        buffer_free(sql);
+    if (selection->ids.size == 0)
         return 0;
+    if (selection->has_gaps || selection->last - selection->first < RANGE_MIN) {
+        buffer_printf(&sql, "%s %s%.*s%s", start, phrases->ids_begin, BYTES_PRINTF(selection->ids),
+                      phrases->ids_end);
+        return run(table, &sql, each, context, err);
     }
-    buffer_printf(sql, " WHERE %s", phrases->ids_begin);
-    buffer_append(sql, buffer_bytes(&selection->ids));
-    buffer_printf(sql, "%s AND %s <= %" PRId64, phrases->ids_end, phrases->created_us,
-                  selection->newest_us);
-    return run(table, sql, each, context, err);
+    buffer_printf(&sql, "%s id >= %" PRId64 " AND id < %" PRId64, start, selection->first,
+                  selection->last);
+    if (run(table, &sql, each, context, err) < 0)
+        return -1;
+    buffer_printf(&sql, "%s id = %" PRId64, start, selection->last);
+    return run(table, &sql, each, context, err);
 }
 
 int outbox_table_load(struct outbox_table *table, const struct selection *selection, cells_fn *each,
                       void *context, struct error *err)
 {
     const struct phrases *phrases = &table->session->phrases;
-    struct buffer sql = {0};
+    CLEANUP(release_memory)
+    char *statement = text_format("SELECT id, %s, %s, %s FROM %s", phrases->key, phrases->payload,
+                                  phrases->headers, table->session->from);
 
-    buffer_printf(&sql, "SELECT id, %s, %s, %s FROM %s", phrases->key, phrases->payload,
-                  phrases->headers, table->session->from);
-    return run_on(table, &sql, selection, each, context, err);
+    return run_on(table, statement, selection, each, context, err);
 }
 
 int outbox_table_delete(struct outbox_table *table, const struct selection *selection,
                         struct error *err)
 {
-    struct buffer sql = {0};
-
-    buffer_printf(&sql, "%s", table->session->delete_from);
-    return run_on(table, &sql, selection, NULL, NULL, err);
+    return run_on(table, table->session->delete_from, selection, NULL, NULL, err);
 }
 
 struct lister {

@@ -30,6 +30,9 @@ void listing_free(struct listing *listing);
 /* Rows to load or delete. Zeroed at first. */
 struct selection {
     struct buffer ids;
+    int64_t first;
+    int64_t last;
+    bool has_gaps;     /* Unless the ids came one after the other. */
     int64_t newest_us; /* A newer row with one of the ids came after a TRUNCATE, and is spared. */
 };
 

@@ -14,6 +14,7 @@ from .kinds import BROKER_FAULTS, POD_FAULTS
 from .messages import Messages
 from .mirror import Mirror
 from .nemesis import Kind, torment
+from .outbox import Outboxes
 from .report import Report
 from .watch import Watch
 from .workload import Workload
@@ -23,6 +24,7 @@ WORKLOADS: Mapping[str, type[Workload]] = {
     "messages": Messages,
     "mirror": Mirror,
     "bank": Transfers,
+    "outbox": Outboxes,
 }
 
 PROGRESS_INTERVAL_S = 10

@@ -2,12 +2,15 @@
 
 import contextlib
 import json
+import os
 import re
+import subprocess
 import time
 
 import pytest
+from confluent_kafka import admin
 
-from harness import ROOT, SANITIZED, outrider, unique, wait_until
+from harness import ROOT, SANITIZED, Broker, Kafka, outrider, unique, wait_until
 from harness.database import PASSWORD, SERVERS, DatabaseLink, Outbox, run
 
 MIB = 1 << 20
@@ -255,6 +258,7 @@ def test_memory_is_bounded_whatever_the_rows_sizes(kafka, topic, outbox, make_re
     assert state(relay)["dead_lettered"] == 1
 
 
+@pytest.mark.long
 def test_a_missing_topic_holds_up_no_other(kafka, topic, outbox, make_relay):
     missing, mistyped = topic.upper(), unique("mistyped")
     outbox.fill(missing, 20_000, 10)
@@ -286,6 +290,42 @@ def test_a_topic_that_takes_nothing_holds_up_no_other(kafka, topic, outbox, link
     assert_in_order(kafka.read(stuck), 10_000)
 
 
+@pytest.mark.long
+def test_a_denied_topic_holds_up_no_other(tmp_path, server, outbox, make_relay):
+    if server.dialect != "postgresql":
+        pytest.skip("one database is enough for a broker of its own")
+    properties = {
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "allow.everyone.if.no.acl.found": "true",
+    }
+    with Broker(tmp_path / "broker", properties) as broker:
+        kafka = Kafka(broker.address)
+        denied, allowed = kafka.create_topic(), kafka.create_topic()
+
+        def allow(operation):
+            resource = admin.ResourceType.TOPIC, denied, admin.ResourcePatternType.LITERAL
+            acl = admin.AclBinding(
+                *resource, "User:*", "*", operation, admin.AclPermissionType.ALLOW
+            )
+            kafka.admin.create_acls([acl])[acl].result()
+
+        allow(admin.AclOperation.READ)
+        relay = make_relay(brokers=broker.address)
+        outbox.insert(series(denied, range(3000)) + series(allowed, range(10)))
+        outbox.wait_for_count(3000)
+        (waiting,) = wait_until(lambda: state(relay)["topics"], "the denied topic to show")
+        assert (waiting["topic"], state(relay)["in_flight"]) == (denied, 1)
+
+        outbox.execute("UPDATE outbox SET topic = %s WHERE id = 1", [allowed])
+        outbox.wait_for_count(2999)
+        assert kafka.count(allowed) == 11
+
+        allow(admin.AclOperation.WRITE)
+        outbox.wait_for_count(0)
+        assert_in_order(kafka.read(denied), 3000)
+        relay.stop()
+
+
 def test_a_truncate_neither_loses_rows_nor_reuses_ids(
     kafka, topic, server, outbox, link, make_relay
 ):
@@ -311,8 +351,9 @@ def test_a_truncate_neither_loses_rows_nor_reuses_ids(
 
 
 def test_tables_of_any_name_have_their_own_locks_and_ids(
-    kafka, topic, server, outbox, make_relay, make_sidecar
+    kafka, server, outbox, make_relay, make_sidecar
 ):
+    topic = kafka.create_topic(config={"retention.ms": -1})
     odd = Outbox(server, "Out \"box`'; --")
     make_relay()
     make_sidecar(outbox=odd.settings(url=odd.url(password="wrong"), password=PASSWORD))
@@ -371,6 +412,28 @@ def test_the_sql_example_publishes_its_order(kafka, topic, server, outbox, make_
             run(connection, statement)
     (record,) = kafka.read(topic, 1)
     assert (record.key, json.loads(record.value)) == (b"o-17", {"id": "o-17", "total": 19.99})
+
+
+def test_the_rails_example_publishes_its_order(kafka, topic, server, outbox, make_relay):
+    outbox.execute("DROP TABLE outbox")
+    scheme, grant, gem = "mysql2", f"GRANT ALL ON {outbox.name}.* TO {outbox.user}", "mysql2"
+    if server.dialect == "postgresql":
+        outbox.execute("DROP FUNCTION outrider_notify")
+        scheme, grant, gem = "postgresql", f"GRANT ALL ON SCHEMA public TO {outbox.user}", "pg"
+    probe = f"ruby -r{gem} -ractive_record/version -e0"
+    if subprocess.run(probe, shell=True, check=False).returncode != 0:
+        pytest.skip("Active Record is not installed")
+    outbox.execute(grant)
+    relay = make_relay("connecting")
+    url = outbox.url().replace(server.dialect, scheme, 1)
+    env = {**os.environ, "DATABASE_URL": url, "TOPIC": topic}
+    subprocess.run(["ruby", ROOT / "examples" / "outbox" / "rails.rb"], env=env, check=True)
+    outbox.wait_for_count(0)
+    (record,) = kafka.read(topic)
+    assert (record.key, json.loads(record.value)) == (b"1", {"id": 1, "total": 1999})
+    assert record.user_headers == [("content-type", b"application/json")]
+    assert abs(record.timestamp / 1000 - time.time()) < 600
+    assert "ok      outbox" in outrider("check", "--config", relay.config_path).stdout
 
 
 def test_dev_mode_leaves_a_database_elsewhere_alone(make_sidecar):

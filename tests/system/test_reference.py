@@ -25,8 +25,11 @@ def test_the_table_of_settings_is_current():
     assert_ends_with_table(DOCS / "settings.md", table)
 
 
-def test_the_table_of_metrics_is_current(topic, app, make_sidecar):
-    sidecar = make_sidecar(subscriptions=[{"name": "s", "topics": [topic], "push": app.url}])
+def test_the_table_of_metrics_is_current(tmp_path, topic, app, make_sidecar):
+    sidecar = make_sidecar(
+        subscriptions=[{"name": "s", "topics": [topic], "push": app.url}],
+        outbox={"url": f"postgresql:///shop?host={tmp_path}"},
+    )
     sidecar.publish(topic, "hello").expect(202)
     app.wait_for_acks(1)
     wait_until(lambda: "\noutrider_dead_letters " in sidecar.ops.get("/metrics").text, "a count")

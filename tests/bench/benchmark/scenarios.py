@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from . import consuming, contestants, mirroring, peers, publishing, transacting
+from . import consuming, contestants, mirroring, outbox, peers, publishing, transacting
 from .payloads import UNIQUE
 from .stage import Shape, Workload
 
@@ -71,6 +71,19 @@ def among(field: Mapping[str, Workload], *rivals: str) -> Mapping[str, Workload]
 
 def alone(workload: Workload) -> Mapping[str, Workload]:
     return {OUTRIDER: workload}
+
+
+def outbox_scenarios(database: str) -> list[Scenario]:
+    drainers = {
+        OUTRIDER: partial(outbox.drain, database),
+        "bulk-insert": partial(outbox.bulk_insert, database),
+    }
+    backlog, trickle = Shape(size=256, messages=1_000_000), Shape(size=256, rate=200)
+    relay = alone(partial(outbox.commit_to_kafka, database))
+    return [
+        Scenario(f"outbox-{database}", "1,000,000 rows of 256 B", drainers, backlog, rounds=1),
+        Scenario(f"outbox-{database}-latency", "200 commits a second", relay, trickle, seconds=3),
+    ]
 
 
 PUBLISH = among(PUBLISHERS)
@@ -182,6 +195,8 @@ SCENARIOS = [
              COORDINATORS, Shape(size=100), seconds=3),
     Scenario("saga-100000-open", "100,000 sagas whose participant is down",
              alone(transacting.hold_sagas), Shape(size=100, messages=100_000), rounds=1),
+    *outbox_scenarios("postgresql"),
+    *outbox_scenarios("mariadb"),
 
     Scenario("idle", "nothing to do", alone(publishing.idle), Shape(), seconds=2),
     Scenario("idle-subscribed", "nothing to do, with a subscription",

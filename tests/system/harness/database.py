@@ -158,7 +158,7 @@ class MariaDB(DatabaseServer):
         program = shutil.which("mariadbd") or "/usr/sbin/mariadbd"
         place = ["--bind-address=127.0.0.1", f"--port={self.port.number}", "--skip-name-resolve"]
         local = f"--socket={self.directory}/socket"
-        return [program, *self._options(), *place, local, "--max-allowed-packet=256M"]
+        return [program, *self._options(), *place, local, "--max-allowed-packet=1G"]
 
     def connect(self, database: str | None = None) -> Any:
         return pymysql.connect(
