@@ -41,7 +41,16 @@ struct http_call {
 };
 
 /* When a reused connection dies without an answer, libcurl sends the request again on another. The
- * next two callbacks forbid that, since the first may have run. */
+ * next three callbacks forbid that, since the first may have run. */
+static int on_resolving(void *resolver, void *unused, void *context)
+{
+    const struct http_call *call = context;
+
+    (void)resolver;
+    (void)unused;
+    return call->was_sent;
+}
+
 static curl_socket_t on_open(void *context, curlsocktype purpose, struct curl_sockaddr *address)
 {
     struct http_call *call = context;
@@ -119,6 +128,8 @@ static struct http_call *new_call(struct http_client *client)
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(easy, CURLOPT_USERAGENT, "outrider/" OUTRIDER_VERSION);
     curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, (long)CONNECTION_IDLE_MAX_S);
+    curl_easy_setopt(easy, CURLOPT_RESOLVER_START_FUNCTION, on_resolving);
+    curl_easy_setopt(easy, CURLOPT_RESOLVER_START_DATA, call);
     curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, on_open);
     curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, call);
     curl_easy_setopt(easy, CURLOPT_CLOSESOCKETFUNCTION, on_close);
@@ -283,6 +294,18 @@ static void on_timer(void *context)
     advance(context, CURL_SOCKET_TIMEOUT, 0);
 }
 
+static int set_watch(CURL *easy, curl_socket_t socket, int wanted, void *context, void *unused)
+{
+    void *owner = NULL;
+
+    (void)unused;
+    curl_easy_getinfo(easy, CURLINFO_PRIVATE, &owner);
+    const struct http_call *call = owner;
+
+    client_sockets_watch(context, socket, wanted, call != NULL && call->was_sent);
+    return 0;
+}
+
 static int set_timer(CURLM *multi, long delay_ms, void *context)
 {
     struct http_client *client = context;
@@ -308,7 +331,7 @@ struct http_client *http_client_new(uv_loop_t *loop)
     client->timer = timer_new(loop, on_timer, client);
     list_init(&client->active);
     list_init(&client->spare);
-    curl_multi_setopt(client->multi, CURLMOPT_SOCKETFUNCTION, client_sockets_watch);
+    curl_multi_setopt(client->multi, CURLMOPT_SOCKETFUNCTION, set_watch);
     curl_multi_setopt(client->multi, CURLMOPT_SOCKETDATA, &client->sockets);
     curl_multi_setopt(client->multi, CURLMOPT_TIMERFUNCTION, set_timer);
     curl_multi_setopt(client->multi, CURLMOPT_TIMERDATA, client);

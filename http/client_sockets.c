@@ -11,7 +11,9 @@ struct socket_watch {
     int socket;
     int events;
     bool is_wanted;
-    bool is_connection; /* Others, such as the resolver's, are closed without a word to us. */
+    /* Others, such as the resolver's or one that is still connecting, may be closed without a word
+     * to us, so they are watched no longer than libcurl asks. */
+    bool is_connected;
 };
 
 static struct socket_watch *find_watch(const struct client_sockets *sockets, int socket)
@@ -51,22 +53,6 @@ static void remove_watch(struct socket_watch *watch)
     uv_close((uv_handle_t *)&watch->poll, on_closed);
 }
 
-int client_sockets_open(struct client_sockets *sockets, const struct curl_sockaddr *address)
-{
-    int opened = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
-
-    if (opened < 0)
-        return -1;
-    struct socket_watch *watch = add_watch(sockets, opened);
-
-    if (watch == NULL) {
-        close(opened);
-        return -1;
-    }
-    watch->is_connection = true;
-    return opened;
-}
-
 int client_sockets_close(struct client_sockets *sockets, int socket)
 {
     remove_watch(find_watch(sockets, socket));
@@ -99,31 +85,44 @@ static void on_ready(uv_poll_t *handle, int status, int events)
     }
 }
 
-int client_sockets_watch(CURL *easy, curl_socket_t socket, int wanted, void *context, void *unused)
+int client_sockets_open(struct client_sockets *sockets, const struct curl_sockaddr *address)
 {
-    struct socket_watch *watch = find_watch(context, socket);
+    int opened = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+    struct socket_watch *watch = opened >= 0 ? find_watch(sockets, opened) : NULL;
 
-    (void)easy;
-    (void)unused;
+    /* The next address to try can get the number of the one that just failed. libcurl then sees no
+     * change, but the kernel has forgotten the watch. */
+    if (watch != NULL) {
+        uv_poll_stop(&watch->poll);
+        watch->events = UV_READABLE | UV_WRITABLE;
+        uv_poll_start(&watch->poll, watch->events, on_ready);
+    }
+    return opened;
+}
+
+void client_sockets_watch(struct client_sockets *sockets, int socket, int wanted, bool is_connected)
+{
+    struct socket_watch *watch = find_watch(sockets, socket);
+
     if (wanted == CURL_POLL_REMOVE) {
-        if (watch != NULL && watch->is_connection)
+        if (watch != NULL && watch->is_connected)
             watch->is_wanted = false;
         else
             remove_watch(watch);
-        return 0;
+        return;
     }
     if (watch == NULL)
-        watch = add_watch(context, socket);
+        watch = add_watch(sockets, socket);
     if (watch == NULL)
-        return 0; /* The call times out. An error here would end all calls. */
+        return; /* The call times out. */
     int events =
         (wanted & CURL_POLL_IN ? UV_READABLE : 0) | (wanted & CURL_POLL_OUT ? UV_WRITABLE : 0);
 
     watch->is_wanted = true;
+    watch->is_connected = watch->is_connected || is_connected;
     if (events != watch->events)
         uv_poll_start(&watch->poll, events, on_ready);
     watch->events = events;
-    return 0;
 }
 
 void client_sockets_free(struct client_sockets *sockets)

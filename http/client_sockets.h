@@ -24,7 +24,8 @@ struct client_sockets {
 int client_sockets_open(struct client_sockets *sockets, const struct curl_sockaddr *address);
 int client_sockets_close(struct client_sockets *sockets, int socket);
 
-/* libcurl's socket callback, with a `struct client_sockets` as its context. */
-int client_sockets_watch(CURL *easy, curl_socket_t socket, int wanted, void *context, void *unused);
+/* For libcurl's socket callback. `is_connected` says that a request has gone over the socket. */
+void client_sockets_watch(struct client_sockets *sockets, int socket, int wanted,
+                          bool is_connected);
 
 void client_sockets_free(struct client_sockets *sockets);

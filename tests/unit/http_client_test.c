@@ -288,9 +288,38 @@ static void a_proxy_in_the_environment_is_not_used(void **state)
     assert_non_null(strstr(world->request, "POST /in HTTP/1.1\r\n"));
 }
 
+static void count_poll(uv_handle_t *handle, void *count)
+{
+    *(int *)count += handle->type == UV_POLL && !uv_is_closing(handle);
+}
+
+/* Some releases of libcurl close a socket that is still connecting without saying so. */
+static void a_call_that_ends_while_it_connects_leaves_no_watch_behind(void **state)
+{
+    struct world *world = *state;
+    int filler = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int polls = 0;
+
+    assert_int_equal(listen(world->listener, 0), 0); /* So one connection fills its queue. */
+    assert_int_equal(
+        connect(filler, (struct sockaddr *)&world->address.socket, world->address.size), 0);
+    run_until_readable(world, world->listener);
+    call(world, (struct http_call_options){.timeout_ms = 50});
+    assert_int_equal(outcome(world), HTTP_UNREACHABLE);
+    struct http_call *connecting = post(world);
+
+    uv_run(&world->loop, UV_RUN_NOWAIT);
+    http_call_cancel(connecting);
+    uv_walk(&world->loop, count_poll, &polls);
+    assert_int_equal(polls, 0);
+    close(filler);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(a_call_that_ends_while_it_connects_leaves_no_watch_behind,
+                                        set_up, tear_down),
         cmocka_unit_test_setup_teardown(
             a_request_has_our_headers_and_no_content_type_or_expect_of_its_own, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_redirect_is_an_answer_and_its_body_is_bounded, set_up,
