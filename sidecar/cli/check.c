@@ -10,6 +10,8 @@ struct check {
     struct texts published;
     struct requirements requirements;
     struct kafka_admin *admin;
+    struct kafka_admin **admins; /* All so far, since each lasts as long as the process. */
+    size_t admin_count;
     struct kafka_cluster near;
     const struct subscription_settings *mirror; /* Whose far cluster `admin` asks, or NULL. */
     uint64_t timeout_ms;
@@ -18,6 +20,14 @@ struct check {
 };
 
 static void ask_next(struct check *check);
+
+static void turn_to(struct check *check, const struct kafka_settings *cluster)
+{
+    check->admin = kafka_admin_new(uv_default_loop(), cluster, check->timeout_ms);
+    check->admins =
+        memory_resize(check->admins, check->admin_count + 1, sizeof(struct kafka_admin *));
+    check->admins[check->admin_count++] = check->admin;
+}
 
 static void tell(const struct check *check, const char *verdict, const char *finding)
 {
@@ -109,8 +119,7 @@ static void ask_next(struct check *check)
 
     if (item->mirror != check->mirror) {
         check->mirror = item->mirror;
-        check->admin =
-            kafka_admin_new(uv_default_loop(), &item->mirror->mirror.kafka, check->timeout_ms);
+        turn_to(check, &item->mirror->mirror.kafka);
         kafka_admin_reach(check->admin, on_far_reached, check);
     } else if (item->kind == REQUIRE_GROUP) {
         kafka_admin_read_commit(check->admin, item->name, item->topic, 0, on_commit, check);
@@ -186,7 +195,7 @@ static enum exit_status run(const struct invocation *invocation)
     command_say("ok      settings of %s", check.config.kafka.app);
     if (check.config.outbox.url != NULL)
         check_outbox(&check);
-    check.admin = kafka_admin_new(uv_default_loop(), &check.config.kafka, check.timeout_ms);
+    turn_to(&check, &check.config.kafka);
     kafka_admin_reach(check.admin, on_reached, &check);
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
     process_exit(EXIT_FAILED);
