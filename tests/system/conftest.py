@@ -41,7 +41,8 @@ def pytest_collection_modifyitems(items):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.failed:
+    # By the end of a teardown the logs are gone, so Sidecar.close quotes them itself.
+    if report.failed and report.when != "teardown":
         for sidecar in item.stash.get(SIDECARS, []):
             if not sidecar.directory.exists():  # A fixture failed after it was cleaned up.
                 continue

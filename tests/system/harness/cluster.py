@@ -75,8 +75,8 @@ class Kafka:
         return admin.AdminClient(self._common)
 
     @cached_property
-    def _commit_reader(self) -> Any:
-        """confluent-kafka reads past a commit's metadata, and crashes without a coordinator."""
+    def _commit_client(self) -> Any:
+        """confluent-kafka garbles a commit's metadata, and crashes without a coordinator."""
         return kafka.KafkaAdminClient(bootstrap_servers=self.address, reconnect_backoff_max_ms=200)
 
     def producer(self, properties: Mapping[str, object] | None = None) -> Any:
@@ -206,7 +206,7 @@ class Kafka:
 
     def committed(self, group: str, topic: str) -> dict[int, Commit]:
         """The group's commits by partition; those without one are left out."""
-        commits = self._commit_reader.list_group_offsets(group)[group]
+        commits = self._commit_client.list_group_offsets(group)[group]
         return {
             where.partition: Commit(commit.offset, commit.metadata or "")
             for where, commit in commits.items()
@@ -215,13 +215,14 @@ class Kafka:
 
     def commit(self, group: str, topic: str, commits: Mapping[int, Commit]) -> None:
         """Sets the offsets of a group that has no members, as an operator would."""
-        offsets = [
-            confluent_kafka.TopicPartition(topic, partition, commit.offset, commit.metadata)
-            for partition, commit in commits.items()
-        ]
-        request = confluent_kafka.ConsumerGroupTopicPartitions(group, offsets)
-        answer = self.admin.alter_consumer_group_offsets([request])[group].result()
-        errors = [commit.error for commit in answer.topic_partitions if commit.error]
+        offsets = {
+            kafka.TopicPartition(topic, partition): kafka.OffsetAndMetadata(
+                c.offset, c.metadata, -1
+            )
+            for partition, c in commits.items()
+        }
+        answers = self._commit_client.alter_group_offsets(group, offsets)
+        errors = [error for error in answers.values() if error is not kafka.errors.NoError]
         assert not errors, f"Kafka refused the commit: {errors[0]}"
 
     def lag(self, group: str, topic: str) -> int:

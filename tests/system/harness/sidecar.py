@@ -130,7 +130,7 @@ class Sidecar(Process, Client):
         """SIGTERM, and a clean exit."""
         self.terminate()
         status = self.wait()
-        assert status == 0, f"the sidecar exited with status {status}"
+        assert status == 0, f"the sidecar exited with status {status}:\n{self.log[-4000:]}"
 
     def restart(self) -> None:
         self.stop()
@@ -145,14 +145,15 @@ class Sidecar(Process, Client):
         try:
             if self._child is not None:
                 self.resume()
-                assert self.running, f"the sidecar had exited with status {self.wait()}"
+                assert self.running, f"it had exited with status {self.wait()}:\n{self.log[-4000:]}"
                 self.stop()
         finally:
             if self.running:
                 self.kill()
             self.disconnect()
             self.ops.disconnect()
-        assert not SANITIZER_REPORT.search(self.log), "a sanitizer reported a fault"
+            report = SANITIZER_REPORT.search(self.log)
+            assert not report, f"a sanitizer reported a fault:\n{self.log[report.start() :]}"
 
     def wait_for_log(self, pattern: str, timeout: float = PATIENCE_S) -> re.Match[str]:
         return wait_until(lambda: re.search(pattern, self.log), f"{pattern!r} in the log", timeout)
