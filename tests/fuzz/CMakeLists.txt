@@ -12,4 +12,10 @@ foreach(source IN LISTS fuzzers)
   target_link_options(${name} PRIVATE -fsanitize=fuzzer)
 endforeach()
 
-target_link_options(settings_fuzzer PRIVATE -Wl,--wrap=settings_read_file)
+target_link_options(settings_fuzzer PRIVATE LINKER:--wrap=settings_read_file,--wrap=kafka_property_check)
+
+add_library(c11_threads OBJECT c11_threads.c)
+target_link_libraries(c11_threads PRIVATE base)
+if(OUTRIDER_SANITIZE MATCHES thread)
+  target_link_libraries(outrider PRIVATE c11_threads)
+endif()

@@ -55,7 +55,7 @@ static void read_as_page(struct bytes value)
         return;
     struct ledger_page page = {0};
 
-    INVARIANT(standing.state == STATE_PUBLISHED || standing.state == STATE_DEAD);
+    INVARIANT(standing.state == STATE_PUBLISHED || standing.state == STATE_JOURNALED);
     buffer_append(&page.outcomes, bytes_first(value, value.size - in.rest.size));
     ledger_page_add(&page, &standing);
     struct standing again =
@@ -64,6 +64,7 @@ static void read_as_page(struct bytes value)
     buffer_free(&page.outcomes);
     INVARIANT(again.state == standing.state && bytes_equal(again.error, standing.error));
     INVARIANT(again.partition == standing.partition && again.offset == standing.offset);
+    INVARIANT(again.siding_serial == standing.siding_serial);
     place.id.origin++;
     INVARIANT(ledger_page_read(value, place).state == STATE_UNKNOWN);
 }

@@ -1,21 +1,18 @@
 /* Input: a settings file and, after a zero byte, an argument of --set. What is accepted must lie
  * within its bounds, and saving the file with a byte order mark and CRLF must change nothing. */
-#include <inttypes.h>
-
 #include "base/memory.h"
 #include "base/settings_tree.h"
 #include "base/units.h"
 #include "sidecar/cli/config.h"
 #include "tests/fuzz/fuzz.h"
 
-enum {
-    ROWS_MAX = 64
-};
+/* The linker puts these two in the place of the real ones, so that no input reads a file, or has
+ * librdkafka load a plugin. */
+/* NOLINTBEGIN(readability-identifier-naming) */
+int __wrap_settings_read_file(const char *path, struct buffer *out, struct error *err);
+int __wrap_kafka_property_check(const char *name, const char *value, struct error *err);
 
-/* The linker puts this in the place of settings_read_file, so that no input reads a real file. */
-int __wrap_settings_read_file(const char *path, struct buffer *out, struct error *err); /* NOLINT */
-
-int __wrap_settings_read_file(const char *path, struct buffer *out, struct error *err) /* NOLINT */
+int __wrap_settings_read_file(const char *path, struct buffer *out, struct error *err)
 {
     if (path[0] != '/')
         return error_set(err, ERROR_INVALID, "there is no such file");
@@ -23,16 +20,11 @@ int __wrap_settings_read_file(const char *path, struct buffer *out, struct error
     return 0;
 }
 
-/* librdkafka checks its own properties, and loads the plugins that one of them names. */
-static void copy_rows_without_librdkafka(struct setting *rows)
+int __wrap_kafka_property_check(const char *name, const char *value, struct error *err)
 {
-    for (size_t i = 0; config_setting_table.rows[i].name != NULL; i++) {
-        INVARIANT(i + 1 < ROWS_MAX);
-        rows[i] = config_setting_table.rows[i];
-        if (rows[i].type == SETTING_PROPERTIES)
-            rows[i].check = NULL;
-    }
+    return value[0] == '\0' ? error_set(err, ERROR_INVALID, "%s is empty", name) : 0;
 }
+/* NOLINTEND(readability-identifier-naming) */
 
 static uint64_t bound_of(const struct setting *row, const char *text)
 {
@@ -113,21 +105,18 @@ static void describe(struct buffer *out, const struct setting_table *table, cons
 /* All the settings as bytes that can be compared, or null if they were refused. */
 static struct bytes load(struct bytes yaml, const char *assignment)
 {
-    struct setting rows[ROWS_MAX] = {0};
-    struct setting_table table = {rows, sizeof(struct config)};
     CLEANUP(config_free) struct config owner = {.loader = settings_loader_new()};
     CLEANUP(buffer_free) struct buffer description = {0};
     struct config config;
     struct error err;
 
-    copy_rows_without_librdkafka(rows);
     if (settings_add_yaml(owner.loader, "outrider.yaml", yaml, &err) < 0 ||
         (assignment[0] != '\0' && settings_add_assignment(owner.loader, assignment, &err) < 0) ||
-        settings_fill(owner.loader, &table, &config, &err) < 0) {
+        settings_fill(owner.loader, &config_setting_table, &config, &err) < 0) {
         expect_refusal(&err);
         return BYTES_NULL;
     }
-    describe(&description, &table, (const char *)&config);
+    describe(&description, &config_setting_table, (const char *)&config);
     return keep(buffer_bytes(&description));
 }
 
