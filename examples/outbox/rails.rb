@@ -31,6 +31,7 @@ end
 
 class OutboxMessage < ActiveRecord::Base
   self.table_name = "outbox"
+  attribute :headers, :json # MariaDB reports a JSON column as text.
 
   def self.publish(topic, key, value)
     create!(topic: topic, message_key: key, payload: value.to_json,

@@ -1,6 +1,7 @@
 """PostgreSQL and MariaDB as child processes, and an application's view of an outbox table."""
 
 import contextlib
+import logging
 import os
 import pwd
 import shutil
@@ -24,6 +25,8 @@ from .support import unique, wait_until
 
 DATABASE_ERRORS = (psycopg.Error, pymysql.Error)
 PASSWORD = "hunter2-secret"
+
+logging.getLogger("psycopg").setLevel(logging.ERROR)  # It remarks on every lost connection.
 
 
 class DatabaseServer(Process, ABC):
