@@ -51,6 +51,7 @@ class Checker:
         self._history = history
         self._report = world.report
         self._dead_at: dict[tuple[Stream, int], float] = {}
+        self._innocents: dict[tuple[Stream, int], str] = {}
         # Of each message's first record; 0 while there is none.
         self._timestamps = {
             stream: array("q", itertools.repeat(0, len(stream.outcomes)))
@@ -77,16 +78,18 @@ class Checker:
                 self._report.violation("needless dead letters", f"{value}: {headers}")
             else:
                 self._dead_at.setdefault(found, record.timestamp()[1] / 1000)
+                if not found[0].is_poison(found[1]):
+                    self._innocents[found] = f"{value} after {headers['outrider-history']}"
             letters.add(_text(record.key()))
         for pod in pods:
             self._check_listing(pod, letters)
 
     def check_dead_letters(self, innocents_allowed: int) -> None:
-        innocents = [f"{s.name}:{n}" for s, n in self._dead_at if not s.is_poison(n)]
+        innocents = list(self._innocents.values())
         self._report.count("dead letters", "always failing", len(self._dead_at) - len(innocents))
         self._report.count("dead letters", "others", len(innocents))
         if len(innocents) > innocents_allowed:
-            example = f"{len(innocents)} where {innocents_allowed} may be, as {innocents[:5]}"
+            example = f"{len(innocents)} where {innocents_allowed} may be, such as {innocents[0]}"
             self._report.violation("needless dead letters", example)
 
     def read_topic(self, commits: Commits, *, keeps_timestamps: bool) -> None:

@@ -11,6 +11,7 @@ from .history import Outcome, Stream
 
 CATCH_UP = 3  # After an outage it goes this much faster, until it is back on schedule.
 HEADER = "number"
+WAIT = "?wait=500ms"
 
 
 class Publisher:
@@ -27,7 +28,7 @@ class Publisher:
     def run(self, enough: threading.Event) -> None:
         began = time.monotonic()
         acknowledged = 0
-        while not enough.is_set():
+        while not enough.is_set() and not self._world.ended.is_set():
             count = self._random.randint(1, self._largest_batch or 1)
             earliest = time.monotonic() + count / self._rate / CATCH_UP
             numbers = self._stream.extend(count)
@@ -49,7 +50,7 @@ class Publisher:
         if retries := random.random() < 0.5:
             headers["Idempotency-Key"] = f"{self._stream.name}-{numbers.start}"
         forgets_reply = retries and random.random() < 0.1
-        query = "?wait=1s"
+        query = WAIT
         if not self._stream.delayed and random.random() < 0.03:
             query += "&confirm=kafka"
         if self._stream.delayed:
@@ -61,6 +62,7 @@ class Publisher:
             self._try(numbers, path + query, body, headers)
         while outcome is Outcome.UNKNOWN and retries and not self._world.ended.wait(0.1):
             self._world.report.count("requests", "retried")
+            query = random.choice([query, WAIT])  # It may settle for the journal.
             if self._try(numbers, path + query, body, headers) is Outcome.ACKNOWLEDGED:
                 return Outcome.ACKNOWLEDGED
         return outcome
