@@ -98,12 +98,14 @@ void definition_free(struct definition *definition)
 void definition_append(struct definition *definition, const struct transaction_step *step)
 {
     struct buffer packed = definition->packed;
+    struct definition longer = {0};
 
     step_pack(&packed, step);
-    free(definition->steps);
-    bool readable = definition_unpack(&packed, definition);
+    bool readable = definition_unpack(&packed, &longer);
 
     INVARIANT(readable);
+    free(definition->steps);
+    *definition = longer;
 }
 
 const struct transaction_step *definition_find(const struct definition *definition,
