@@ -28,9 +28,10 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-foreach(library IN ITEMS jansson libcrypto libcurl libmicrohttpd libuv libxxhash rdkafka rocksdb
-                         yaml-0.1)
-  pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
+foreach(module IN ITEMS jansson>=2.14 libcrypto libcurl>=7.88 libmicrohttpd>=0.9.75 libuv libxxhash
+                        rdkafka>=2.0.2 rocksdb>=7.8 yaml-0.1)
+  string(REGEX REPLACE ">=.*" "" library ${module})
+  pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${module})
 endforeach()
 
 # Makes a library of the sources in `folder`. USES names the layers below it, and WRAPS the

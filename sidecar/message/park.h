@@ -37,5 +37,5 @@ struct park {
 };
 
 /* Logs and parks a message that never reached Kafka. */
-void park_unpublished(const struct park *park, const struct message *message, const char *reason,
+void park_unpublished(const struct park *park, const struct message *message, struct bytes reason,
                       done_fn *done, void *context);

@@ -334,7 +334,7 @@ static void on_parked(void *context)
 static void park(struct lanes *lanes, struct row *row, const char *reason)
 {
     lanes->tally.parking++;
-    park_unpublished(&lanes->parts.park, &row->send.message, reason, on_parked, row);
+    park_unpublished(&lanes->parts.park, &row->send.message, bytes_of(reason), on_parked, row);
 }
 
 /* A lane's rows finish in order, so whatever is sent again runs on to each key's newest message. */

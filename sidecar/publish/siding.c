@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/list.h"
-#include "base/log.h"
 #include "base/memory.h"
 
 enum {
@@ -99,25 +98,6 @@ static void on_parked(void *context)
         load->siding->parts.wake(load->siding->parts.context);
 }
 
-static void park(struct load *load, struct refused refused)
-{
-    const struct park *seam = &load->siding->parts.park;
-    struct failed_attempt attempt = {1, .at_ms = clock_wall_ms(), .error = refused.refusal};
-    struct failure failure = {
-        .source = FAILURE_PUBLISH,
-        .message = refused.message,
-        .offset = -1,
-        .attempts = 1,
-        .history = &attempt,
-        .history_count = 1,
-    };
-
-    log_warning("message %.*s to topic %.*s becomes a dead letter: %.*s",
-                BYTES_PRINTF(refused.message.id), BYTES_PRINTF(refused.message.topic),
-                BYTES_PRINTF(refused.refusal));
-    seam->call(seam->context, &failure, on_parked, load);
-}
-
 static void begin_load(struct siding *siding, struct chunk *chunk)
 {
     struct load *load = NEW(struct load);
@@ -126,8 +106,11 @@ static void begin_load(struct siding *siding, struct chunk *chunk)
     *load = (struct load){.siding = siding, .chunk = chunk, .unconfirmed = chunk->count};
     list_append(&siding->loads, &load->link);
     siding->held_size += cost_of(chunk);
-    for (size_t i = 0; i < chunk->count; i++)
-        park(load, unpack_refused(siding, &records));
+    for (size_t i = 0; i < chunk->count; i++) {
+        struct refused refused = unpack_refused(siding, &records);
+
+        park_unpublished(&siding->parts.park, &refused.message, refused.refusal, on_parked, load);
+    }
 }
 
 static void end_load(struct siding *siding, struct load *load)

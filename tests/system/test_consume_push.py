@@ -191,9 +191,7 @@ def test_only_true_repeats_are_dropped(kafka, topic, app, make_sidecar):
     assert state(sidecar)["repeats_dropped"] == 1
 
 
-def test_a_batch_retried_through_another_pod_is_delivered_once(
-    kafka, topic, app, make_sidecar
-):
+def test_a_batch_retried_through_another_pod_is_delivered_once(kafka, topic, app, make_sidecar):
     pods = [make_sidecar(subscriptions=subscription(topic, app)), make_sidecar()]
     batch = {"messages": [{"topic": topic, "key": "k", "value": n} for n in range(3)]}
     for pod in pods:
