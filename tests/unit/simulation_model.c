@@ -38,7 +38,7 @@ void model_fetch(struct model_partition *partition, int64_t offset, uint64_t now
     uint64_t cap_ms = now_ms + partition->settings->retry.backoff.max_delay_ms;
 
     known->earliest_ms = MIN(known->earliest_ms, cap_ms);
-    known->latest_ms = MIN(known->latest_ms, cap_ms);
+    partition->records[offset].cap_ms = cap_ms;
     partition->fetched_end = offset + 1;
     partition->furthest_end = MAX(partition->furthest_end, offset + 1);
 }
@@ -57,6 +57,7 @@ void model_start_call(struct model_call *call, const struct delivery *delivery, 
     PROMISE(!pod->open || now_ms >= pod->next_probe_ms, "an open breaker only probes");
 
     record->busy = true;
+    record->cap_ms = UINT64_MAX;
     call->offset = delivery->offset;
     call->number = ++pod->calls;
     call->started_ms = now_ms;
@@ -95,8 +96,10 @@ static void follow_breaker(const struct model_call *call, enum outcome_kind kind
         PROMISE(!open || pod->open || pod->failed_messages >= BREAKER_THRESHOLD,
                 "fewer failures leave it closed");
     }
-    if (open && !pod->open)
+    if (open && !pod->open) {
+        pod->next_probe_ms = now_ms + PROBE_GAP_MIN_MS;
         pod->counted_probe_ms = now_ms;
+    }
     pod->open = open;
 }
 
@@ -249,7 +252,8 @@ int64_t model_find_ready(const struct model_partition *partition, uint64_t now_m
         const struct model_record *record = &partition->records[offset];
 
         if (is_open(record) && !record->busy && !record->known.given_up &&
-            record->known.latest_ms <= now_ms && leads_its_lane(partition, record))
+            MIN(record->known.latest_ms, record->cap_ms) <= now_ms &&
+            leads_its_lane(partition, record))
             return offset;
     }
     return -1;

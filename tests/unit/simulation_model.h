@@ -23,6 +23,7 @@ struct model_record {
     bool busy; /* In a call, or being parked. */
     struct knowledge known;
     struct knowledge saved;
+    uint64_t cap_ms; /* On an inherited due time. Each owner sets it anew. */
     uint64_t failed_in_streak;
 };
 
