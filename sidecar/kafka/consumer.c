@@ -118,7 +118,7 @@ static void serve_events(struct kafka_consumer *consumer)
 static void configure(rd_kafka_conf_t *conf)
 {
     rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_REBALANCE | RD_KAFKA_EVENT_ERROR);
-    commit_watch_joins(conf);
+    join_watch(conf);
 }
 
 static struct kafka_handle *make_handle(struct kafka_consumer *consumer, struct error *err)

@@ -4,7 +4,7 @@
 #include "sidecar/kafka/member.h"
 
 enum {
-    JOIN_GROUP_API_KEY = 11
+    JOIN_POLL_MS = 10
 };
 
 static const struct backoff retry_backoff = {.delay_ms = 50, .multiplier = 2, .max_delay_ms = 2000};
@@ -43,8 +43,12 @@ static void send_commits(void *context)
     struct kafka_consumer *consumer = context;
 
     consumer->commit.backing_off = false;
-    if (consumer->commit.in_flight || consumer->commit.join_in_flight || consumer->client == NULL)
+    if (consumer->commit.in_flight || consumer->join.in_flight || consumer->client == NULL)
         return;
+    if (join_may_be_next(consumer)) {
+        timer_start_by(consumer->commit.send, JOIN_POLL_MS);
+        return;
+    }
     CLEANUP(release_partition_list) partition_list *commits = rd_kafka_topic_partition_list_new(0);
 
     LIST_EACH (link, &consumer->partitions) {
@@ -61,36 +65,10 @@ static void send_commits(void *context)
         member_restart(consumer);
 }
 
-/* A cooperative member keeps its partitions while it joins. A commit sent behind the join carries
- * the old generation, and before 2.10 that costs the assignment. Only the request gives it away. */
-static rd_kafka_resp_err_t on_request(rd_kafka_t *client, int socket, const char *broker,
-                                      int32_t broker_id, int16_t api_key, int16_t api_version,
-                                      int32_t correlation_id, size_t size, void *context)
-{
-    struct kafka_consumer *consumer = kafka_handle_context(rd_kafka_opaque(client));
-
-    (void)socket, (void)broker, (void)broker_id, (void)api_version;
-    (void)correlation_id, (void)size, (void)context;
-    if (api_key == JOIN_GROUP_API_KEY)
-        consumer->commit.join_in_flight = true;
-    return RD_KAFKA_RESP_ERR_NO_ERROR;
-}
-
-static rd_kafka_resp_err_t on_new_client(rd_kafka_t *client, const rd_kafka_conf_t *conf,
-                                         void *context, char *reason, size_t reason_size)
-{
-    (void)conf, (void)context, (void)reason, (void)reason_size;
-    return rd_kafka_interceptor_add_on_request_sent(client, "joins", on_request, NULL);
-}
-
-void commit_watch_joins(rd_kafka_conf_t *conf)
-{
-    rd_kafka_conf_interceptor_add_on_new(conf, "joins", on_new_client, NULL);
-}
-
 void commit_on_rebalance(struct kafka_consumer *consumer)
 {
-    consumer->commit.join_in_flight = false;
+    consumer->join.in_flight = false;
+    consumer->join.likely_until_ms = 0;
     if (!rd_kafka_assignment_lost(consumer->client->kafka))
         send_commits(consumer);
     else

@@ -131,6 +131,7 @@ static void answer(struct kafka_consumer *consumer, const partition_list *partit
 
         code = rd_kafka_error_code(error);
         rd_kafka_error_destroy(error);
+        join_expect(consumer);
     } else {
         code = rd_kafka_assign(kafka, start ? partitions : NULL);
     }

@@ -5,6 +5,7 @@
  *   consumer_start.c   where new partitions start, found on a worker
  *   consumer_fetch.c   records and flow control
  *   consumer_commit.c  commits
+ *   consumer_join.c    keeping commits clear of joins
  *   consumer_survey.c  missing topics, and ends while paused, found on a worker */
 #pragma once
 
@@ -126,10 +127,16 @@ struct kafka_consumer {
         struct timer *send;
         bool in_flight;
         bool backing_off;
-        atomic_bool join_in_flight; /* Set by a thread of librdkafka's. */
         uint64_t failures_in_a_row;
         size_t metadata_size_max;
     } commit;
+
+    struct {
+        /* Both are also set by threads of librdkafka's. */
+        atomic_bool in_flight;
+        _Atomic uint64_t likely_until_ms;
+        uint64_t held_since_ms;
+    } join;
 
     struct {
         struct timer *due;
@@ -186,10 +193,14 @@ void fetch_serve(void *context);
 
 /* consumer_commit.c */
 void commit_init(struct kafka_consumer *consumer);
-void commit_watch_joins(rd_kafka_conf_t *conf);
 /* Sends what waited for the join. Call it before answering a rebalance, which may start another. */
 void commit_on_rebalance(struct kafka_consumer *consumer);
 void commit_on_result(struct kafka_consumer *consumer, rd_kafka_event_t *event);
+
+/* consumer_join.c */
+void join_watch(rd_kafka_conf_t *conf);
+void join_expect(struct kafka_consumer *consumer); /* Any thread. */
+bool join_may_be_next(struct kafka_consumer *consumer);
 
 /* consumer_survey.c */
 void survey_init(struct kafka_consumer *consumer);
