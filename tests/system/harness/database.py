@@ -151,7 +151,9 @@ class MariaDB(DatabaseServer):
 
     def _options(self) -> list[str]:
         frugal = ["--innodb-log-file-size=32M", "--innodb-flush-log-at-trx-commit=2"]
-        return ["--no-defaults", f"--datadir={self._data}", *([] if self._durable else frugal)]
+        # A starting server deletes the temporary tables in its tmpdir, also those of others.
+        folders = [f"--datadir={self._data}", f"--tmpdir={self.directory}"]
+        return ["--no-defaults", *folders, *([] if self._durable else frugal)]
 
     def _install_command(self) -> list[str]:
         login = "--auth-root-authentication-method=normal"
