@@ -209,12 +209,12 @@ void kafka_writer_send(struct kafka_writer *writer, struct kafka_send *send)
     topic_add(topic_obtain(writer, send->message.topic), send);
 }
 
-void kafka_writer_withdraw(struct kafka_writer *writer, struct bytes name)
+void kafka_writer_withdraw(struct kafka_writer *writer, struct bytes topic)
 {
-    struct writer_topic *topic = topic_find(writer, name);
+    struct writer_topic *found = topic_find(writer, topic);
 
-    if (topic != NULL)
-        topic_withdraw(topic);
+    if (found != NULL)
+        topic_withdraw(found);
 }
 
 void kafka_writer_recall(struct kafka_writer *writer, struct kafka_send *send)
@@ -227,15 +227,15 @@ void kafka_writer_recall(struct kafka_writer *writer, struct kafka_send *send)
     partition_recall(send);
 }
 
-const char *kafka_writer_topic_trouble(const struct kafka_writer *writer, struct bytes name)
+const char *kafka_writer_topic_trouble(const struct kafka_writer *writer, struct bytes topic)
 {
-    const struct writer_topic *topic = topic_find(writer, name);
+    const struct writer_topic *found = topic_find(writer, topic);
 
     if (writer->outage != NULL)
         return writer->outage;
-    if (writer->cause_of_death != NULL && (topic == NULL || topic->failures == 0))
+    if (writer->cause_of_death != NULL && (found == NULL || found->failures == 0))
         return writer->cause_of_death;
-    return topic != NULL ? topic->trouble : NULL;
+    return found != NULL ? found->trouble : NULL;
 }
 
 const char *kafka_writer_outage(const struct kafka_writer *writer)

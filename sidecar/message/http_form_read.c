@@ -178,9 +178,11 @@ static int read_own_header(struct reader *reader, struct http_header header, str
 static struct bytes lower_case(struct buffer *scratch, struct bytes name)
 {
     scratch->size = 0;
+    char *lower = buffer_reserve(scratch, name.size);
+
     for (size_t i = 0; i < name.size; i++)
-        buffer_append_byte(scratch, (char)tolower((unsigned char)name.data[i]));
-    return buffer_bytes(scratch);
+        lower[i] = (char)tolower((unsigned char)name.data[i]);
+    return bytes_at(lower, name.size);
 }
 
 /* HTTP's "ce-x", which may be quoted and is percent-encoded, is Kafka's "ce_x" in plain UTF-8. */

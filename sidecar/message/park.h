@@ -19,10 +19,10 @@ struct failed_attempt {
 
 struct failure {
     enum failure_source source;
+    uint32_t attempts;
     const char *subscription; /* NULL unless it was delivered. */
     struct message message;
     int64_t offset; /* -1 if it never was in Kafka. */
-    uint32_t attempts;
     /* Oldest first, never empty. It lacks the attempts that another pod made. */
     const struct failed_attempt *history;
     size_t history_count;

@@ -8,7 +8,7 @@ static const struct failed_attempt ATTEMPT = {1, 500, 1000, {"HTTP 500", 8}, {"n
 static struct failure failure_of(struct message message)
 {
     message.topic = BYTES("orders");
-    return (struct failure){FAILURE_DELIVER, "s", message, 7, 1, &ATTEMPT, 1};
+    return (struct failure){FAILURE_DELIVER, 1, "s", message, 7, &ATTEMPT, 1};
 }
 
 static struct letter *letter_of(struct message message)
