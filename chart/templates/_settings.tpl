@@ -59,8 +59,10 @@ The journal's quota in MiB. The file system takes up to a tenth of the volume. T
   {{- if and (eq $name "journal.ephemeral") (ne $text "true") (not (include "outrider.persistent" $)) }}
     {{- fail "config.journal.ephemeral: this volume dies with the pod, and acknowledged messages would die with it: remove the setting, or use a StatefulSet with journal.persistent" }}
   {{- end }}
-  {{- $secret := or (regexMatch `(^token|password|secret|passphrase|key\.pem)$` $name) (regexMatch `://[^/@]*:[^/@]+@|[?&]password=` $text) }}
-  {{- if and $secret (not (contains "${" $text)) }}
+  {{- /* What is left without the references. Their defaults are written out too. */}}
+  {{- $written := regexReplaceAll `\$\{(?:file:[^}]*|\w+(?::-([^}]*))?)\}` $text "${1}" }}
+  {{- $isSecret := regexMatch `(?i)(^token|password|secret|passphrase|key\.pem|(jaas|oauthbearer)\.config)$` $name }}
+  {{- if or (and $isSecret $written) (regexMatch `://[^/]*:[^/]+@|[?&](ssl)?password=[^&]` $written) }}
     {{- fail (printf "config.%s would put a secret in a ConfigMap: name a Secret in `secrets`, and write ${file:/run/secrets/NAME/KEY}" $name) }}
   {{- end }}
 {{- end }}

@@ -68,8 +68,6 @@ def test_a_volume_that_dies_with_the_pod_makes_the_journal_ephemeral(kind, persi
         ({"config": {"ops_listen": "127.0.0.1:7601"}}, "probes cannot reach"),
         ({"drain": {"ordinals": [0]}}, "sends its own journal"),
         ({**DEPLOYMENT, "drain": {"ordinals": [3]}}, "this chart's StatefulSet"),
-        ({"config": {"kafka": {"sasl.password": "hunter2"}}}, "secret in a ConfigMap"),
-        ({"config": {"outbox": {"url": "mysql://a:hunter2@db/a"}}}, "secret in a ConfigMap"),
         (
             {"config": {"subscriptions": [{"mirror": {"kafka": {"sasl.password": "hunter2"}}}]}},
             "subscriptions.0.mirror.kafka.sasl.password would put a secret",
@@ -85,6 +83,41 @@ def test_values_that_would_lose_or_leak_something_are_refused(values, words):
     assert result.returncode != 0
     assert words in result.stderr
     assert "hunter2" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("kafka.sasl.password", "hunter2"),
+        ("kafka.sasl.password", "${PASSWORD:-hunter2}"),
+        ("kafka.sasl.password", "hunter2$${x}"),
+        ("kafka.sasl.jaas.config", "PlainLoginModule required password=hunter2;"),
+        ("kafka.sasl.oauthbearer.config", "key=hunter2"),
+        ("outbox.url", "mysql://a:hunter2@db/a"),
+        ("outbox.url", "mysql://a:hunter2@${HOST}/a"),
+        ("outbox.url", "mysql://a@server:hunter2@db/a"),
+        ("outbox.url", "postgresql://${HOST}/a?password=hunter2"),
+        ("outbox.url", "postgresql://db/a?sslpassword=hunter2"),
+    ],
+)
+def test_a_secret_that_is_written_out_is_refused_even_beside_a_reference(name, value):
+    values = with_an_app({"config": {name: value}})
+    result = attempt("helm", "template", "billing", CHART, "-f-", input=values)
+    assert result.returncode != 0
+    assert f"config.{name} would put a secret in a ConfigMap" in result.stderr
+    assert "hunter2" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("token", "${TOKEN}"),
+        ("outbox.url", "postgresql://${LOGIN:-a}:${file:/run/secrets/db/password}@db:5432/a"),
+        ("outbox.url", "postgresql://a@db:5432/a?password=${PASSWORD}&sslmode=require"),
+    ],
+)
+def test_a_reference_to_a_secret_is_left_for_the_sidecar(name, value):
+    assert render(config={name: value}).settings[name] == value
 
 
 @pytest.mark.parametrize(
