@@ -13,6 +13,7 @@
 #include "base/hash.h"
 #include "base/pack.h"
 #include "store/files.h"
+#include "store/store.h"
 
 #define FORMAT_WORDS "outrider journal "
 #define DAMAGED_PREFIX "damaged-"
@@ -122,6 +123,13 @@ int folder_open(struct folder *folder, const char *path, struct error *err)
         return -1;
     folder->mark = open_file(folder, "mark", err);
     return folder->mark < 0 ? -1 : 0;
+}
+
+bool store_exists(const char *path)
+{
+    CLEANUP(release_memory) char *format = text_format("%s/FORMAT", path);
+
+    return files_exist(format);
 }
 
 void folder_close(struct folder *folder)

@@ -23,6 +23,9 @@ extern const struct setting_table store_setting_table;
 struct store;
 struct store_batch;
 
+/* Whether store_open would find a journal there, and not make one. If not, errno says why. */
+bool store_exists(const char *path);
+
 /* Blocks. Refuses a journal of a newer format, or one that another process has open. */
 struct store *store_open(uv_loop_t *loop, const struct store_settings *settings, struct error *err);
 

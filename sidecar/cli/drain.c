@@ -1,6 +1,5 @@
 /* `outrider drain`: sends what the journal of a stopped sidecar still holds. */
 #include <errno.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/timer.h"
@@ -126,12 +125,13 @@ static void on_signal(void *context)
     finish(drain, "interrupted with work left");
 }
 
-/* Opening would make a journal where there is none, and a mistyped path would pass as drained. */
+/* Opening would make a journal where there is none. Then a mistyped path, or a mount point without
+ * its volume, would pass as drained. */
 static int open_journal(uv_loop_t *loop, struct drain *drain, struct error *err)
 {
     const char *path = drain->config.journal.path;
 
-    if (access(path, F_OK) != 0)
+    if (!store_exists(path))
         return error_set(err, ERROR_NOT_FOUND,
                          "there is no journal at %s (%s): name it with --set journal.path=PATH",
                          path, strerror(errno));

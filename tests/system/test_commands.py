@@ -192,3 +192,12 @@ def test_a_mistyped_path_does_not_pass_as_drained(make_sidecar):
     assert result.returncode == 1
     assert "there is no journal" in result.stderr
     assert not sidecar.journal_path.exists()
+
+
+def test_a_mount_point_without_its_volume_does_not_pass_as_drained(make_sidecar):
+    sidecar = make_sidecar(start=False)
+    sidecar.journal_path.mkdir(parents=True)
+    result = drain(sidecar)
+    assert result.returncode == 1
+    assert "there is no journal" in result.stderr
+    assert not any(sidecar.journal_path.iterdir())
