@@ -144,6 +144,16 @@ def test_a_message_stays_text_and_keeps_its_numbers(page, with_letters):
     assert download.value.path().read_bytes() == values[2]
 
 
+def test_a_history_that_another_producer_wrote_sets_no_attributes(page, with_letters):
+    history = '[{"attempt":1,"replay":0,"error":"odd","body":{"id":"planted"}}]'
+    sidecar = with_letters([{"history": history}])
+
+    page.goto(f"{sidecar.url}/console#/dead-letters/{letter_id(0)}")
+
+    expect(card(page, "History")).to_contain_text("odd")
+    expect(page.locator("#planted")).to_have_count(0)
+
+
 def test_letters_are_paged_filtered_and_replayed_by_group(page, app, with_letters):
     sidecar = with_letters([{"error": "no stock"}] * 27 + [{"error": "no stock left"}] * 3)
     page.goto(f"{sidecar.url}/console#/dead-letters")

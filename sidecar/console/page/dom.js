@@ -19,7 +19,8 @@ function toNodes(children) {
     .map((child) => (child instanceof Node ? child : new Text(visible(String(child)))));
 }
 
-/** As in element("a.button", { href }, "Open"). Null, undefined and false are left out. */
+/** As in element("a.button", { href }, "Open"). Null, undefined and false are left out. A first
+ * child that is an object gives the attributes, so pass data of unknown shape in an array. */
 export function element(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const attributes = children[0]?.constructor === Object ? children.shift() : {};

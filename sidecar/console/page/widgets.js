@@ -9,7 +9,7 @@ export const address = (page, query = {}) => `#/${page}${queryText(query)}`;
 
 export const link = (href, ...text) => element("a", { href }, text);
 export const muted = (...text) => element("span.muted", text);
-export const code = (text) => element("code", text);
+export const code = (...text) => element("code", text);
 export const badge = (state, tone) => element("span.badge", { class: tone }, words(state));
 export const row = (...children) => element("div.row", children);
 
