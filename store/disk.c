@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/units.h"
 #include "store/files.h"
+#include "store/log_headers.h"
 #include "store/salvage.h"
 
 #define MEMTABLE_SIZE_MIN (128 * KIB)
@@ -184,6 +185,8 @@ int disk_recover(struct disk *disk, struct error *err)
     close_database(disk);
     if (folder_space(&disk->folder).free < disk->headroom)
         folder_drop_ballast(&disk->folder);
+    if (log_headers_defuse(disk->database_path, err) < 0)
+        return -1;
 
     int status = open_for_writing(disk, err);
 

@@ -182,6 +182,25 @@ static void a_cut_or_garbled_last_write_raises_no_alarm(void **state)
     }
 }
 
+static void noise_after_the_last_write_opens_whatever_type_it_seems_to_have(void **state)
+{
+    struct rig *rig = *state;
+
+    alarm(120); /* The fault that this guards against is an endless loop. */
+    for (uint8_t type = 0; type <= 12; type++) {
+        CLEANUP(release_memory) char *log = write_log(rig, 10);
+        const uint8_t noise[32] = {0xde, 0xad, 0xbe, 0xef, 9, 0, type, 0xff, 0xff, 0xff, 0x7f};
+        int file = open(log, O_WRONLY | O_APPEND | O_CLOEXEC);
+
+        assert_int_equal(write(file, noise, sizeof(noise)), sizeof(noise));
+        close(file);
+        rig_open(rig);
+        assert_int_equal(rig_drain(rig, orders(rig)), 10);
+        assert_false(reports_damage(rig));
+    }
+    alarm(0);
+}
+
 static void damage_in_the_log_is_reported_until_the_copy_is_removed(void **state)
 {
     struct rig *rig = *state;
@@ -353,6 +372,7 @@ int main(void)
         RIG_TEST(a_write_that_finds_the_disk_full_is_made_again_before_it_is_answered),
         RIG_TEST(a_journal_that_cannot_be_written_still_opens_and_drains),
         RIG_TEST(a_cut_or_garbled_last_write_raises_no_alarm),
+        RIG_TEST(noise_after_the_last_write_opens_whatever_type_it_seems_to_have),
         RIG_TEST(damage_in_the_log_is_reported_until_the_copy_is_removed),
         RIG_TEST(damage_that_looks_like_a_torn_write_is_reported),
         RIG_TEST(a_missing_log_is_reported),
