@@ -143,7 +143,7 @@ static void write_step(struct buffer *out, const struct transaction *transaction
 
     begin_object(out);
     add_text(out, "name", transaction->definition.steps[step].name);
-    add_word(out, "branch_id", asks ? "00" : branch_id_of(step).text);
+    add_word(out, "branch_id", branch_id_shown(&transaction->definition, step).text);
     write_result(out, &transaction->legs[2 * step + (asks ? 1 : 0)]);
     buffer_append(out, BYTES(",\"calls\":["));
     write_call(out, transaction, 2 * step, now);

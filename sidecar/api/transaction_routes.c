@@ -44,6 +44,7 @@ static void on_done(struct transaction_request *move, const struct transaction *
     }
     definition_free(&move->definition);
     free(move->note);
+    free(move->calls);
 }
 
 /* The answer may still have to wait for a sync. */
@@ -80,16 +81,19 @@ static int read_resolution(struct bytes body, struct transaction_request *move, 
 
     json_object_foreach(fields, name, value)
     {
-        valid = valid && (strcmp(name, "outcome") == 0 || strcmp(name, "note") == 0) &&
+        valid = valid &&
+                (strcmp(name, "outcome") == 0 || strcmp(name, "note") == 0 ||
+                 strcmp(name, "calls") == 0) &&
                 (json_is_string(value) || json_is_null(value));
     }
     if (!valid)
         return error_set(err, ERROR_INVALID,
-                         "the body is a JSON object with the strings \"outcome\" and \"note\", "
-                         "both optional");
+                         "the body is a JSON object with the strings \"outcome\", \"calls\" and "
+                         "\"note\", all optional");
     if (json_string_length(json_object_get(fields, "note")) > NOTE_SIZE_MAX)
         return error_set(err, ERROR_TOO_LARGE, "a note has %d bytes at most", NOTE_SIZE_MAX);
     text_replace(&move->note, json_string_value(json_object_get(fields, "note")));
+    text_replace(&move->calls, json_string_value(json_object_get(fields, "calls")));
     return read_outcome(json_string_value(json_object_get(fields, "outcome")), &move->outcome, err);
 }
 

@@ -150,9 +150,10 @@ static int resolve(const struct client *client, struct error *err)
     CLEANUP(buffer_free) struct buffer body = {0};
     struct bytes outcome = bytes_of(invocation_value(client->invocation, "--outcome"));
     struct bytes note = bytes_of(invocation_value(client->invocation, "--note"));
+    struct bytes calls = bytes_of(invocation_value(client->invocation, "--calls"));
 
-    json_append(&body, json_pack("{so so}", "outcome", json_readable(outcome), "note",
-                                 json_readable(note)));
+    json_append(&body, json_pack("{so so so}", "outcome", json_readable(outcome), "calls",
+                                 json_readable(calls), "note", json_readable(note)));
     return call_one(client, "/resolve",
                     (struct api_call){"POST", NULL, "application/json", buffer_bytes(&body)}, err);
 }
@@ -221,6 +222,7 @@ const struct command transactions_resolve_command = {
     .options =
         (const struct command_option[]){
             {"--outcome", "OUTCOME", "commit or rollback"},
+            {"--calls", "LIST", "Refuse if any but these are stuck, as in 'cancel 01, cancel 02'"},
             {"--note", "TEXT", "Kept with the transaction: what was done, and why"},
             {"--wait", "DURATION", wait_help},
             {0},

@@ -159,3 +159,8 @@ struct branch_id branch_id_of(size_t step)
     snprintf(id.text, sizeof(id.text), "%02zu", step + 1);
     return id;
 }
+
+struct branch_id branch_id_shown(const struct definition *definition, size_t step)
+{
+    return courses[definition->type].asks ? (struct branch_id){"00"} : branch_id_of(step);
+}

@@ -95,3 +95,5 @@ struct branch_id {
 
 /* "01" for the first step. */
 struct branch_id branch_id_of(size_t step);
+/* As people see it: a transactional message has the branch "00". */
+struct branch_id branch_id_shown(const struct definition *definition, size_t step);

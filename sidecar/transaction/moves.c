@@ -78,6 +78,35 @@ static int add_branch(struct resident *resident, const struct definition *branch
     return transaction_add_step(transaction, &branch->steps[0], now, err);
 }
 
+static bool is_among(const char *name, const char *names)
+{
+    for (struct bytes rest = bytes_of(names); !bytes_is_null(rest);)
+        if (bytes_equal_any_case(bytes_trim(bytes_split(&rest, ',')), bytes_of(name)))
+            return true;
+    return false;
+}
+
+/* A call that got stuck after the person looked must not count as done by them. */
+static int check_stuck_calls(const struct transaction *transaction, const char *calls,
+                             struct error *err)
+{
+    const struct definition *definition = &transaction->definition;
+
+    for (size_t leg = 0; calls != NULL && leg < transaction_legs(transaction); leg++) {
+        if (!transaction->legs[leg].stuck)
+            continue;
+        CLEANUP(release_memory)
+        char *name =
+            text_format("%s %s", courses[definition->type].ops[transaction_role(transaction, leg)],
+                        branch_id_shown(definition, leg / 2).text);
+
+        if (!is_among(name, calls))
+            return error_set(err, ERROR_CONFLICT,
+                             "\"%s\" is stuck and not among the calls named: look again", name);
+    }
+    return 0;
+}
+
 int move_make(struct resident *resident, struct transaction_request *request, struct instant now,
               struct error *err)
 {
@@ -102,7 +131,8 @@ int move_make(struct resident *resident, struct transaction_request *request, st
     case MOVE_RETRY:
         return transaction_retry(transaction, now, err);
     case MOVE_RESOLVE:
-        if (transaction_resolve(transaction, request->outcome, request->note, now, err) < 0)
+        if (check_stuck_calls(transaction, request->calls, err) < 0 ||
+            transaction_resolve(transaction, request->outcome, request->note, now, err) < 0)
             return -1;
         log_info("transaction %s is resolved by hand", resident->id_text);
         break;

@@ -46,9 +46,10 @@ enum move {
 struct transaction_request {
     enum move move;
     struct definition definition; /* To begin, or with the one branch to add. It may be taken. */
-    enum decision outcome;        /* These two resolve. */
+    enum decision outcome;        /* These three resolve. */
     char *note;
-    bool waits; /* For the end, or for the try of the branch that it adds. */
+    char *calls; /* Optional: the only ones that may be stuck, as in "cancel 01, cancel 02". */
+    bool waits;  /* For the end, or for the try of the branch that it adds. */
     /* `transaction` is as synced, and lasts for the call. After an error it may be NULL. */
     void (*done)(struct transaction_request *request, const struct transaction *transaction,
                  struct instant now, const struct error *err);

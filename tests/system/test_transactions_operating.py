@@ -128,10 +128,12 @@ def test_a_person_retries_and_resolves_from_the_command_line(make_sidecar, app):
     assert "HTTP 500" in (shown := command("show", "t")) and '{"n":1.10,"big":1e400}' in shown
     assert "final" in command("resolve", "t", "--outcome", "rollback", status=1)
     assert "final" in command("rollback", "t", status=1)
+    assert '"confirm 02" is stuck' in command("resolve", "t", "--calls", "confirm 01", status=1)
     del answers["confirm 02"]
     command("retry", "t")
     wait_until(lambda: call_states(look(sidecar, "t"))[1] == ["done", "done"], "the retry")
-    ended = json.loads(command("resolve", "t", "--note", "booked by hand", "--json"))
+    named = "--calls", "Confirm 01, confirm 02"
+    ended = json.loads(command("resolve", "t", *named, "--note", "booked by hand", "--json"))
 
     assert (ended["state"], ended["note"]) == ("committed", "booked by hand")
     assert call_states(ended)[0] == ["done", "resolved"]

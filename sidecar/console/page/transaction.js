@@ -54,7 +54,10 @@ function outcomeChoice() {
   ];
 }
 
-async function resolve({ id, decision }) {
+const stuckCalls = ({ branch_id, calls }) =>
+  calls.filter(({ state }) => state === "stuck").map(({ op }) => `${op} ${branch_id}`);
+
+async function resolve({ id, decision, steps }) {
   const byHand = `The stuck calls of its ${decision} will count as done, and not be made again. Do their work by hand first.`;
   const answer = await confirm({
     title: `Resolve ${id}?`,
@@ -68,6 +71,7 @@ async function resolve({ id, decision }) {
   if (!answer) return null;
   await post(path`transactions/${id}/resolve`, {
     outcome: answer.outcome ?? decision,
+    calls: steps.flatMap(stuckCalls).join(", "),
     note: answer.note || undefined,
   });
   return "The stuck calls are resolved.";
