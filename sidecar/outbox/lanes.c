@@ -31,7 +31,7 @@ struct lane {
     struct list sent; /* Oldest first. */
     size_t held;
     size_t held_size;
-    bool is_proven; /* Kafka has confirmed a row. */
+    bool is_proven; /* A row was confirmed, or parked: that one must not keep the next waiting. */
 
     bool is_aside;
     int64_t resume_after;
@@ -333,6 +333,7 @@ static void on_parked(void *context)
 
 static void park(struct lanes *lanes, struct row *row, const char *reason)
 {
+    row->lane->is_proven = true;
     lanes->tally.parking++;
     park_unpublished(&lanes->parts.park, &row->send.message, bytes_of(reason), on_parked, row);
 }

@@ -241,6 +241,23 @@ def test_unfit_rows_become_dead_letters_and_block_nothing(kafka, outbox, make_re
     assert relay.get(f"/v1/dead-letters/{large['id']}/value").body == b"d" * 2 * MIB
 
 
+def test_a_row_that_waits_for_its_dead_letter_holds_up_no_other(kafka, topic, outbox, make_relay):
+    letters_topic = kafka.create_topic(
+        config={"cleanup.policy": "compact", "max.message.bytes": 70}
+    )
+    outbox.insert([(topic, "k", b"broken headers", "[1]"), *series(topic, range(10))])
+    relay = make_relay(dead_letters={"topic": letters_topic})
+    outbox.wait_for_count(1)
+    assert_in_order(kafka.read(topic), 10)
+
+    relay.kill()
+    kafka.configure_topic(letters_topic, {"max.message.bytes": 1_000_000})
+    relay.start()
+    outbox.wait_for_count(0)
+    (letter,) = relay.wait_for_dead_letters(1)
+    assert "outbox row 1: headers" in letter["error"]
+
+
 def test_memory_is_bounded_whatever_the_rows_sizes(kafka, topic, outbox, make_relay):
     outbox.fill(topic, 1, 70 * MIB)
     outbox.fill(topic, 2000, 10)
@@ -252,9 +269,17 @@ def test_memory_is_bounded_whatever_the_rows_sizes(kafka, topic, outbox, make_re
     assert "outbox row 1 is too large" in letter["error"]
     assert SANITIZED or relay.peak_rss_mib() < 64
 
+
+def test_a_row_too_large_to_load_is_sent_once_it_is_shortened(kafka, topic, outbox, make_relay):
+    # A huge row would make listings from the start slow on MariaDB, and so up to a minute apart.
+    outbox.insert([(topic, "k", b"x" * 2000)])
+    relay = make_relay(outbox_settings={"max_row_size": "1KiB"})
+    relay.wait_for_dead_letters(1)
+    assert outbox.count() == 1
+
     outbox.execute("UPDATE outbox SET payload = 'shortened'")
     outbox.wait_for_count(0)
-    assert kafka.count(topic) == 2081
+    assert [record.value for record in kafka.read(topic)] == [b"shortened"]
     assert state(relay)["dead_lettered"] == 1
 
 
