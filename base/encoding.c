@@ -69,6 +69,10 @@ static bool is_control(struct bytes character)
 {
     const uint8_t *code = (const uint8_t *)character.data;
 
+    /* U+202A to U+202E and U+2066 to U+2069 make a terminal show a line in another order. */
+    if (code[0] == 0xe2)
+        return (code[1] == 0x80 && code[2] >= 0xaa && code[2] <= 0xae) ||
+               (code[1] == 0x81 && code[2] >= 0xa6 && code[2] <= 0xa9);
     return code[0] < ' ' || code[0] == 0x7f || (code[0] == 0xc2 && code[1] <= 0x9f);
 }
 

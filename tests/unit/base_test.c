@@ -87,6 +87,12 @@ static void control_characters_cannot_reach_a_terminal(void **state)
 
     printable_append(&out, BYTES("é\x1b[0m\n\xc2\x9b\xff"));
     assert_string_equal(buffer_text(&out), "é\\x1b[0m\\x0a\\xc2\\x9b\\xff");
+
+    const uint8_t override_and_euro[] = {0xe2, 0x80, 0xae, 0xe2, 0x82, 0xac};
+
+    out.size = 0;
+    printable_append(&out, bytes_at(override_and_euro, sizeof(override_and_euro)));
+    assert_string_equal(buffer_text(&out), "\\xe2\\x80\\xae€");
 }
 
 static void backoff_grows_to_its_cap_with_at_most_a_fifth_of_jitter(void **state)
