@@ -17,14 +17,22 @@ enum {
     TYPE_WHOLE = 1,
     TYPE_RECYCLED_FIRST = 5,
     TYPE_RECYCLED_LAST = 8,
+    TYPE_PAIRS_FIRST = 10, /* From here on, types come in pairs, and the odd one is recycled. */
 };
+
+static bool is_recycled(uint8_t type)
+{
+    if (type >= TYPE_PAIRS_FIRST)
+        return type % 2 == 1;
+    return type >= TYPE_RECYCLED_FIRST && type <= TYPE_RECYCLED_LAST;
+}
 
 /* Where the block's first such type is, or -1. RocksDB skips what follows damage in a block. */
 static ssize_t find_recycled_type(const uint8_t *block, ssize_t size)
 {
     for (ssize_t at = 0; at + HEADER_SIZE <= size;
          at += HEADER_SIZE + (block[at + LENGTH_AT] | block[at + LENGTH_AT + 1] << 8))
-        if (block[at + TYPE_AT] >= TYPE_RECYCLED_FIRST && block[at + TYPE_AT] <= TYPE_RECYCLED_LAST)
+        if (is_recycled(block[at + TYPE_AT]))
             return at + TYPE_AT;
     return -1;
 }

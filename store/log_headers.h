@@ -1,7 +1,7 @@
 /* Keeps noise in a write-ahead log from hanging RocksDB.
  *
  * A power loss can leave noise where a record's header should be. If its type happens to be that of
- * a recycled log, RocksDB 7 takes the rest of the log for stale or, when told to read around
+ * a recycled log, RocksDB takes the rest of the log for stale or, when told to read around
  * damage, reads that header for ever. The journal recycles no logs, so such a header is always
  * damage. */
 #pragma once

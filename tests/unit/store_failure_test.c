@@ -187,9 +187,10 @@ static void noise_after_the_last_write_opens_whatever_type_it_seems_to_have(void
     struct rig *rig = *state;
 
     alarm(120); /* The fault that this guards against is an endless loop. */
-    for (uint8_t type = 0; type <= 12; type++) {
+    for (int type = 0; type <= UINT8_MAX; type++) {
         CLEANUP(release_memory) char *log = write_log(rig, 10);
-        const uint8_t noise[32] = {0xde, 0xad, 0xbe, 0xef, 9, 0, type, 0xff, 0xff, 0xff, 0x7f};
+        const uint8_t noise[32] = {0xde,          0xad, 0xbe, 0xef, 9,   0,
+                                   (uint8_t)type, 0xff, 0xff, 0xff, 0x7f};
         int file = open(log, O_WRONLY | O_APPEND | O_CLOEXEC);
 
         assert_int_equal(write(file, noise, sizeof(noise)), sizeof(noise));
