@@ -3,7 +3,7 @@
 import contextlib
 import signal
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from email.utils import parsedate_to_datetime
 
 from harness import Link
@@ -167,21 +167,25 @@ def freeze_network(strike: Strike) -> None:
         strike.lasts(0.2, SESSION_TIMEOUT_S + 1)
 
 
+def lose_replies_on(links: Sequence[Link], strike: Strike) -> None:
+    def lost() -> int:
+        return sum(link.lost_confirmations for link in links)
+
+    before = lost()
+    for link in links:
+        link.lose_confirmations()
+    try:
+        strike.fires(lambda: lost() > before)
+        strike.lasts(0, 0.5)
+    finally:
+        for link in links:
+            link.heal()
+
+
 def lose_replies(strike: Strike) -> None:
     network = strike.pod().network
-
-    def lost() -> int:
-        return sum(link.lost_confirmations for link in network.links)
-
     with network.lock:
-        before = lost()
-        for link in network.links:
-            link.lose_confirmations()
-        try:
-            strike.fires(lambda: lost() > before)
-            strike.lasts(0, 0.5)
-        finally:
-            network.heal()
+        lose_replies_on(network.links, strike)
 
 
 def _disturb_broker(strike: Strike, *, fatally: bool) -> None:

@@ -15,6 +15,7 @@ from weakref import WeakKeyDictionary
 
 from harness import Broker, Client, Kafka, Link, Port, Record, Sidecar, unique
 
+from .kinds import lose_replies_on
 from .nemesis import Kind, Strike
 from .pod import Role
 from .workload import Workload
@@ -40,20 +41,8 @@ def _cut_far_link(strike: Strike) -> None:
 
 def _lose_far_replies(strike: Strike) -> None:
     mirror = _MIRRORS[strike.world]
-
-    def lost() -> int:
-        return sum(link.lost_confirmations for link in mirror.links)
-
     with mirror.links_lock:
-        before = lost()
-        for link in mirror.links:
-            link.lose_confirmations()
-        try:
-            strike.fires(lambda: lost() > before)
-            strike.lasts(0, 0.5)
-        finally:
-            for link in mirror.links:
-                link.heal()
+        lose_replies_on(mirror.links, strike)
 
 
 def _kill_west(strike: Strike) -> None:
