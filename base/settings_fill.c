@@ -43,6 +43,22 @@ static bool is_value(const struct written *written)
     return written->kind == WRITTEN_TEXT || written->kind == WRITTEN_LIST;
 }
 
+static bool resets(const struct written *written, const char *name)
+{
+    return written->kind == WRITTEN_NOTHING && name_below(name, written->name) != NULL;
+}
+
+static void keep_only_defaults(struct written_list *list)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < list->count; i++) {
+        if (list->items[i].is_default)
+            list->items[kept++] = list->items[i];
+    }
+    list->count = kept;
+}
+
 static struct scope narrow(struct scope scope, const char *name)
 {
     struct scope inner = {.loader = scope.loader, .path = join(scope.loader, scope.path, name)};
@@ -50,13 +66,13 @@ static struct scope narrow(struct scope scope, const char *name)
     for (size_t i = 0; i < scope.written.count; i++) {
         struct written written = scope.written.items[i];
 
-        written.name = name_below(written.name, name);
-        if (written.name == NULL)
-            continue;
-        if (inner.origin == NULL)
-            inner.origin = written.origin;
-        written_append(scope.loader, &inner.written, written);
+        if (resets(&written, name))
+            keep_only_defaults(&inner.written);
+        else if ((written.name = name_below(written.name, name)) != NULL)
+            written_append(scope.loader, &inner.written, written);
     }
+    if (inner.written.count > 0)
+        inner.origin = inner.written.items[0].origin;
     return inner;
 }
 
@@ -145,8 +161,10 @@ static const char *property_text(struct settings_loader *loader, const struct wr
 
 static bool is_replaced(struct written_list written, size_t place)
 {
+    const char *name = written.items[place].name;
+
     for (size_t i = place + 1; i < written.count; i++) {
-        if (strcmp(written.items[i].name, written.items[place].name) == 0)
+        if (strcmp(written.items[i].name, name) == 0 || resets(&written.items[i], name))
             return true;
     }
     return false;
@@ -186,85 +204,26 @@ static int fill_properties(struct scope scope, const struct setting *row, struct
     return 0;
 }
 
-static const char *item_name(const struct written *item)
-{
-    const char *name = NULL;
-
-    for (size_t i = 0; i < item->children.count; i++) {
-        if (strcmp(item->children.items[i].name, "name") == 0)
-            name = item->children.items[i].text;
-    }
-    return name;
-}
-
-/* The item that `written->name` starts with, which is added if it is new. It takes that part off
- * the name. NULL if the name skips a place. */
-static struct written *find_item(struct settings_loader *loader, struct written_list *items,
-                                 struct written *written)
-{
-    struct bytes rest = bytes_of(written->name);
-    struct bytes first = bytes_split(&rest, '.');
-    const char *below = bytes_is_null(rest) ? "" : rest.data;
-    uint64_t place = items->count;
-    bool is_place = bytes_to_number(first, UINT32_MAX, &place);
-    size_t longest = 0;
-
-    for (size_t i = 0; i < items->count; i++) {
-        const char *name = item_name(&items->items[i]);
-
-        if (name != NULL && strlen(name) > longest && name_below(written->name, name) != NULL) {
-            place = i;
-            longest = strlen(name);
-            below = name_below(written->name, name);
-        }
-    }
-    if (place > items->count)
-        return NULL;
-    if (place == items->count) {
-        struct written item = {.kind = WRITTEN_SECTION, .name = "", .origin = written->origin};
-        struct written name = {.kind = WRITTEN_TEXT, .name = "name", .origin = written->origin};
-
-        name.text = loader_keep(loader, bytes_to_text(first));
-        if (!is_place)
-            written_append(loader, &item.children, name);
-        written_append(loader, items, item);
-    }
-    written->name = below;
-    return &items->items[place];
-}
-
-/* Starts `items` anew from a list, or from one text with commas between the items. */
-static int replace_items(struct settings_loader *loader, struct written value,
-                         struct written_list *items, struct error *err)
-{
-    *items = (struct written_list){0};
-    if (value.kind == WRITTEN_TEXT && value.is_argument && value.text[0] == '[' &&
-        written_parse_list(loader, &value, err) < 0)
-        return -1;
-    for (size_t i = 0; i < value.children.count; i++)
-        written_append(loader, items, value.children.items[i]);
-    if (value.kind == WRITTEN_TEXT)
-        written_append(loader, items, value);
-    return 0;
-}
-
 static int gather_items(struct scope scope, struct written_list *items, struct error *err)
 {
     for (size_t i = 0; i < scope.written.count; i++) {
         struct written written = scope.written.items[i];
 
         if (written.name[0] == '\0') {
-            if (replace_items(scope.loader, written, items, err) < 0)
+            if (items_replace(scope.loader, written, items, err) < 0)
                 return -1;
             continue;
         }
-        struct written *item = find_item(scope.loader, items, &written);
+        struct written *item = items_find(scope.loader, items, &written);
         if (item == NULL)
             return refuse(scope, &written, "the list is not that long: places count from 0", err);
         if (written.name[0] != '\0')
             written_append(scope.loader, &item->children, written);
         else if (is_value(&written))
             *item = written;
+        else if (written.is_argument)
+            return refuse(scope, &scope.written.items[i],
+                          "an item has no default: to leave it out, set the whole list", err);
     }
     return 0;
 }
@@ -286,8 +245,11 @@ static int add_texts(struct scope scope, const struct setting *row, const struct
         text.text = loader_keep(scope.loader, bytes_to_text(bytes_trim(bytes_split(&rest, ','))));
         if (text.text[0] == '\0')
             continue;
-        if (row->check != NULL && row->check(row->name, text.text, err) < 0)
+        if (row->check != NULL && row->check(row->name, text.text, err) < 0) {
+            if (strcmp(whole, item->text) != 0)
+                setting_conceal(err, bytes_of(text.text), item->text);
             return blame(scope, item->origin, "", err);
+        }
         written_append(scope.loader, texts, text);
     }
     return 0;
@@ -360,8 +322,7 @@ static bool is_missing(struct scope scope, const struct setting *row, const void
 {
     if (row->type == SETTING_TEXTS)
         return ((const struct texts *)field)->count == 0;
-    return scope.written.count == 0 ||
-           scope.written.items[scope.written.count - 1].kind == WRITTEN_NOTHING;
+    return scope.written.count == 0;
 }
 
 static int fill_struct(struct scope scope, const struct setting_table *table, void *out,

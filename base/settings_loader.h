@@ -22,6 +22,10 @@ int settings_add_yaml(struct settings_loader *loader, const char *file_name, str
 void settings_add_value(struct settings_loader *loader, const char *origin, const char *name,
                         const char *value);
 
+/* The same in place of the row's own default, so that a name without a value does not undo it. */
+void settings_add_default(struct settings_loader *loader, const char *origin, const char *name,
+                          const char *value);
+
 /* Takes NAME=VALUE. The value is plain text, except that a list may be written as in YAML. */
 int settings_add_assignment(struct settings_loader *loader, const char *assignment,
                             struct error *err);

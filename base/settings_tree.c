@@ -127,6 +127,13 @@ void settings_add_value(struct settings_loader *loader, const char *origin, cons
     written_append(loader, &loader->all, written);
 }
 
+void settings_add_default(struct settings_loader *loader, const char *origin, const char *name,
+                          const char *value)
+{
+    settings_add_value(loader, origin, name, value);
+    loader->all.items[loader->all.count - 1].is_default = true;
+}
+
 int settings_add_assignment(struct settings_loader *loader, const char *assignment,
                             struct error *err)
 {

@@ -5,7 +5,7 @@
 #include "base/settings_loader.h"
 
 enum written_kind {
-    WRITTEN_NOTHING, /* A name without a value: the default applies. */
+    WRITTEN_NOTHING, /* A name without a value: defaults apply to it and all below it. */
     WRITTEN_TEXT,
     WRITTEN_LIST,
     WRITTEN_SECTION, /* Its contents follow it under dotted names. As an item, it holds them. */
@@ -23,6 +23,7 @@ struct written {
     const char *origin; /* Such as "outrider.yaml, line 3". */
     const char *text;
     bool is_argument; /* Its text may be a list in YAML. */
+    bool is_default;  /* A later name without a value brings it back. */
     struct written_list children;
 };
 
@@ -44,6 +45,18 @@ const char *name_below(const char *name, const char *section);
 /* Checks that `text` can be a name, and returns it with each "[1]" as ".1". */
 const char *name_read(struct settings_loader *loader, struct bytes text, struct error *err);
 
+/* The `name` of an item of a list, or NULL. */
+const char *item_name(const struct written *item);
+
+/* The item that `written->name` starts with, which is added if it is new. It takes that part off
+ * the name. NULL if the name skips a place. */
+struct written *items_find(struct settings_loader *loader, struct written_list *items,
+                           struct written *written);
+
+/* Starts `items` anew from a list, or from one text with commas between the items. */
+int items_replace(struct settings_loader *loader, struct written value, struct written_list *items,
+                  struct error *err);
+
 /* Reads a file of settings or a secret whole. */
 int settings_read_file(const char *path, struct buffer *out, struct error *err);
 
@@ -57,3 +70,6 @@ int settings_substitute(const char *text, struct buffer *out, struct error *err)
  * of properties are stored as `const char *`. `name` goes to the row's check. */
 int setting_parse(struct settings_loader *loader, const struct setting *row, const char *name,
                   const char *text, void *field, struct error *err);
+
+/* Puts `stand_in` where the error quotes `value`, whole or cut short. */
+void setting_conceal(struct error *err, struct bytes value, const char *stand_in);

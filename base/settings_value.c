@@ -128,8 +128,7 @@ static int parse(struct settings_loader *loader, const struct setting *row, cons
     abort();
 }
 
-/* Puts `stand_in` where the error quotes `value`, whole or cut short. */
-static void conceal(struct error *err, struct bytes value, const char *stand_in)
+void setting_conceal(struct error *err, struct bytes value, const char *stand_in)
 {
     struct error told = *err;
 
@@ -160,8 +159,8 @@ int setting_parse(struct settings_loader *loader, const struct setting *row, con
     if (parse(loader, row, name, value, field, err) == 0)
         return 0;
     if (row->type == SETTING_SECRET)
-        conceal(err, value, "...");
+        setting_conceal(err, value, "...");
     else if (!bytes_equal(whole, bytes_of(text)))
-        conceal(err, value, text); /* Variables and files are where secrets are kept. */
+        setting_conceal(err, value, text); /* Variables and files are where secrets are kept. */
     return -1;
 }

@@ -37,10 +37,9 @@ static const char *origin_at(struct reader *reader, size_t line)
     return loader_keep(reader->loader, text_format("%s, line %zu", reader->source, line + 1));
 }
 
-static int refuse(struct reader *reader, const yaml_node_t *node, const char *cause,
-                  struct error *err)
+static int refuse(struct reader *reader, yaml_mark_t place, const char *cause, struct error *err)
 {
-    return error_set(err, ERROR_INVALID, "%s: %s", origin_at(reader, node->start_mark.line), cause);
+    return error_set(err, ERROR_INVALID, "%s: %s", origin_at(reader, place.line), cause);
 }
 
 static const yaml_node_t *node_at(struct reader *reader, int index)
@@ -66,14 +65,20 @@ static bool is_nothing(const yaml_node_t *node)
             bytes_equal_any_case(text, BYTES("null")));
 }
 
-static int count_value(struct reader *reader, const yaml_node_t *node, int depth, struct error *err)
+static int check_limits(struct reader *reader, yaml_mark_t place, int depth, size_t values,
+                        struct error *err)
 {
     if (depth > DEPTH_MAX)
-        return refuse(reader, node, "this nests more than 32 deep, or holds an alias of itself",
+        return refuse(reader, place, "this nests more than 32 deep, or holds an alias of itself",
                       err);
-    if (++reader->values > VALUES_MAX)
-        return refuse(reader, node, "there are more than 20,000 values, aliases included", err);
+    if (values > VALUES_MAX)
+        return refuse(reader, place, "there are more than 20,000 values, aliases included", err);
     return 0;
+}
+
+static int count_value(struct reader *reader, const yaml_node_t *node, int depth, struct error *err)
+{
+    return check_limits(reader, node->start_mark, depth, ++reader->values, err);
 }
 
 /* Of a mapping it reads only the kind, since the caller knows where the pairs go. */
@@ -83,7 +88,7 @@ static int read_value(struct reader *reader, const yaml_node_t *node, int depth,
     if (count_value(reader, node, depth, err) < 0)
         return -1;
     if (!bytes_start_with(bytes_of((const char *)node->tag), BYTES("tag:yaml.org,")))
-        return refuse(reader, node, "a value that starts with \"!\" needs quotes", err);
+        return refuse(reader, node->start_mark, "a value that starts with \"!\" needs quotes", err);
     if (node->type == YAML_MAPPING_NODE) {
         out->kind = WRITTEN_SECTION;
     } else if (node->type == YAML_SEQUENCE_NODE) {
@@ -103,7 +108,7 @@ static int read_value(struct reader *reader, const yaml_node_t *node, int depth,
         out->kind = WRITTEN_TEXT;
         out->text = loader_keep(reader->loader, bytes_to_text(scalar_of(node)));
         if (strlen(out->text) != node->data.scalar.length)
-            return refuse(reader, node, "a value cannot hold a zero byte", err);
+            return refuse(reader, node->start_mark, "a value cannot hold a zero byte", err);
     }
     return 0;
 }
@@ -115,6 +120,21 @@ static const struct written *find_earlier(struct target target, const char *name
             return &target.list->items[i];
     }
     return NULL;
+}
+
+/* Of two settings the later wins, but the order within a file says nothing. So a list or a section
+ * goes before any dotted name that reaches into it. */
+static void add_before_its_parts(struct reader *reader, struct target target, struct written whole)
+{
+    size_t place = target.first;
+
+    written_append(reader->loader, target.list, whole);
+    struct written *items = target.list->items;
+
+    while (name_below(items[place].name, whole.name) == NULL)
+        place++;
+    memmove(&items[place + 1], &items[place], (target.list->count - 1 - place) * sizeof(whole));
+    items[place] = whole;
 }
 
 static int read_pair(struct reader *reader, const yaml_node_t *key, const yaml_node_t *value,
@@ -137,7 +157,7 @@ static int read_pair(struct reader *reader, const yaml_node_t *key, const yaml_n
                          written.origin, written.name, earlier->origin);
     if (read_value(reader, value, ++target.depth, &written, err) < 0)
         return -1;
-    written_append(reader->loader, target.list, written);
+    add_before_its_parts(reader, target, written);
     if (written.kind != WRITTEN_SECTION)
         return 0;
     target.prefix = loader_keep(reader->loader, text_format("%s.", written.name));
@@ -153,7 +173,8 @@ static int read_merge(struct reader *reader, const yaml_node_t *node, struct tar
     if (node->type == YAML_MAPPING_NODE)
         return read_mapping(reader, node, target, err);
     if (node->type != YAML_SEQUENCE_NODE)
-        return refuse(reader, node, "\"<<\" takes an alias of a mapping, such as *defaults", err);
+        return refuse(reader, node->start_mark,
+                      "\"<<\" takes an alias of a mapping, such as *defaults", err);
     for (const yaml_node_item_t *at = node->data.sequence.items.start;
          at < node->data.sequence.items.top; at++) {
         if (read_merge(reader, node_at(reader, *at), target, err) < 0)
@@ -176,7 +197,8 @@ static int read_mapping(struct reader *reader, const yaml_node_t *node, struct t
             if (read_pair(reader, key, value, target, err) < 0)
                 return -1;
         } else if (merged != NULL) {
-            return refuse(reader, key, "\"<<\" is set twice: write <<: [*first, *second]", err);
+            return refuse(reader, key->start_mark,
+                          "\"<<\" is set twice: write <<: [*first, *second]", err);
         } else {
             merged = value;
         }
@@ -247,17 +269,51 @@ static int expect_end(struct reader *reader, yaml_parser_t *parser, struct bytes
         if (root == NULL)
             return 0;
         if (!is_nothing(root))
-            return refuse(reader, root, "a second document starts: remove the \"---\" above", err);
+            return refuse(reader, root->start_mark,
+                          "a second document starts: remove the \"---\" above", err);
+    }
+}
+
+static void parser_open(yaml_parser_t *parser, struct bytes yaml)
+{
+    int ready = yaml_parser_initialize(parser);
+
+    INVARIANT(ready);
+    yaml_parser_set_input_string(parser, (const unsigned char *)yaml.data, yaml.size);
+}
+
+/* libyaml takes quadratic time to load deep nesting or many anchors, so this looks first. It leaves
+ * broken syntax to the load. */
+static int check_outline(struct reader *reader, struct bytes yaml, struct error *err)
+{
+    CLEANUP(yaml_parser_delete) yaml_parser_t parser = {0};
+    size_t nodes = 0; /* At least half of them are values, and the others names. */
+    int depth = -1;
+
+    parser_open(&parser, yaml);
+    for (;;) {
+        CLEANUP(yaml_event_delete) yaml_event_t event = {0};
+
+        if (!yaml_parser_parse(&parser, &event) || event.type == YAML_STREAM_END_EVENT)
+            return 0;
+        bool opens =
+            event.type == YAML_MAPPING_START_EVENT || event.type == YAML_SEQUENCE_START_EVENT;
+        bool closes = event.type == YAML_MAPPING_END_EVENT || event.type == YAML_SEQUENCE_END_EVENT;
+
+        depth += opens - closes;
+        nodes += opens || event.type == YAML_SCALAR_EVENT || event.type == YAML_ALIAS_EVENT;
+        if (check_limits(reader, event.start_mark, depth, nodes / 2, err) < 0)
+            return -1;
     }
 }
 
 static int reader_load(struct reader *reader, struct bytes yaml, struct error *err)
 {
     CLEANUP(yaml_parser_delete) yaml_parser_t parser = {0};
-    int ready = yaml_parser_initialize(&parser);
 
-    INVARIANT(ready);
-    yaml_parser_set_input_string(&parser, (const unsigned char *)yaml.data, yaml.size);
+    if (check_outline(reader, yaml, err) < 0)
+        return -1;
+    parser_open(&parser, yaml);
     if (!yaml_parser_load(&parser, &reader->document))
         return refuse_syntax(reader, &parser, yaml, err);
     return expect_end(reader, &parser, yaml, err);
@@ -281,7 +337,7 @@ int settings_add_yaml(struct settings_loader *loader, const char *file_name, str
     if (is_nothing(root))
         return 0;
     if (root->type != YAML_MAPPING_NODE)
-        return refuse(&reader, root,
+        return refuse(&reader, root->start_mark,
                       "settings are lines of \"name: value\", as in \"app: billing\"", err);
     return read_mapping(&reader, root, target, err);
 }

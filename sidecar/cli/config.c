@@ -88,13 +88,16 @@ static void add_variable(struct settings_loader *loader, const char *name, const
 /* A container's disk is taken to die with it, until a setting says otherwise. */
 static void add_defaults(struct settings_loader *loader, enum config_use use)
 {
+    const char *of_image = "OUTRIDER_DEFAULT_EPHEMERAL";
+
     if (use == CONFIG_FOR_DEV) {
-        settings_add_value(loader, "the default", "app", "dev");
+        settings_add_default(loader, "the default", "app", "dev");
         return;
     }
     if (variable("KUBERNETES_SERVICE_HOST") != NULL)
-        settings_add_value(loader, "the default", "journal.ephemeral", "true");
-    add_variable(loader, "OUTRIDER_DEFAULT_EPHEMERAL", "journal.ephemeral");
+        settings_add_default(loader, "the default", "journal.ephemeral", "true");
+    if (variable(of_image) != NULL)
+        settings_add_default(loader, of_image, "journal.ephemeral", variable(of_image));
 }
 
 static int add_file(struct settings_loader *loader, const struct invocation *invocation,

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from consuming import subscription
 from harness import outrider
 
 NO_BROKER = "kafka.invalid:9092"  # Only for starts that are refused.
@@ -23,9 +24,7 @@ def refusal(tmp_path, text, *arguments, env=None):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_saved_on_windows_works(kafka, topic, app, make_sidecar, encoding):
-    sidecar = make_sidecar(
-        start=False, subscriptions=[{"name": "s", "topics": [topic], "push": app.url}]
-    )
+    sidecar = make_sidecar(start=False, subscriptions=subscription(topic, app))
     text = sidecar.config_path.read_text()
     sidecar.config_path.write_bytes(text.replace("\n", "\r\n").encode(encoding))
     sidecar.launch()
@@ -69,7 +68,7 @@ def test_a_subscription_can_be_changed_by_an_argument(kafka, topic, app, make_si
             "--set",
             f"subscriptions[0].topics={topic}",
         ],
-        subscriptions=[{"name": "s", "topics": ["other"]}],
+        subscriptions=subscription("other"),
     )
     kafka.produce(topic, ["hello"])
     assert app.wait_for_acks(1)[0].body == b"hello"
@@ -148,6 +147,25 @@ def test_a_secret_from_a_file_works_and_is_never_shown(tmp_path, make_sidecar):
 )
 def test_a_containers_disk_is_not_trusted_by_default(topic, make_sidecar, env, journal, status):
     make_sidecar(env=env, journal=journal).publish(topic, "hello").expect(status)
+
+
+@pytest.mark.parametrize(
+    ("line", "command"),
+    [("journal.ephemeral:\n", ["run"]), ("", ["run", "--set", "journal.ephemeral="])],
+    ids=["file", "argument"],
+)
+@pytest.mark.parametrize(
+    "env",
+    [{"KUBERNETES_SERVICE_HOST": "127.0.0.1"}, {"OUTRIDER_DEFAULT_EPHEMERAL": "true"}],
+    ids=["pod", "image"],
+)
+def test_a_blank_setting_does_not_make_a_containers_disk_trusted(
+    topic, make_sidecar, env, line, command
+):
+    sidecar = make_sidecar(start=False, command=command, env=env)
+    sidecar.config_path.write_text(sidecar.config_path.read_text() + line)
+    sidecar.launch()
+    sidecar.wait_until_ready().publish(topic, "hello").expect(200)
 
 
 def test_json_logs_are_one_object_a_line(make_sidecar):

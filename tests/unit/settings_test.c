@@ -21,6 +21,7 @@ struct disk {
     const char *path;
     uint64_t size;
     bool lasts;
+    struct texts users;
 };
 
 struct sample {
@@ -62,6 +63,7 @@ static const struct setting disk_rows[] = {
     {"path", SETTING_TEXT, offsetof(struct disk, path), "./data"},
     {"max_size", SETTING_SIZE, offsetof(struct disk, size), "1GiB"},
     {"lasts", SETTING_FLAG, offsetof(struct disk, lasts), "true"},
+    {"users", SETTING_TEXTS, offsetof(struct disk, users), "root"},
     {0},
 };
 static const struct setting_table disk_table = {disk_rows, sizeof(struct disk)};
@@ -161,6 +163,38 @@ static void what_is_left_out_gets_its_default(void **state)
     assert_gives("readers: [{name: a, topics: t, retry: }]", "", " a:t/8,5000,2,0");
 }
 
+static size_t count_users(const char *yaml, const char *assignments)
+{
+    CLEANUP(loading_free) struct loading loading = {0};
+
+    assert_int_equal(load(&loading, bytes_of(yaml), assignments), 0);
+    return loading.sample.disk.users.count;
+}
+
+static void a_name_without_a_value_brings_back_the_defaults_of_all_below_it(void **state)
+{
+    const char *reader = "readers: [{name: a, topics: t, order: none, retry: {attempts: 3}}]";
+
+    assert_gives("disk: {path: b, lasts: no}", "disk=;disk.max_size=1", "disk=./data,1,1");
+    assert_gives(reader, "readers.a.retry=", " a:t/8,5000,2,2");
+    assert_gives("client: {a: 1, b: 2}", "client=;client.c=3", ",1 c=<3>");
+    assert_gives("client: {a.b: 1, ab: 2}", "client.a=", ",1 ab=<2>");
+    assert_int_equal(count_users("disk: {users: }", ""), 1);
+    assert_int_equal(count_users("disk: {users: [a, b]}", "disk.users="), 1);
+    assert_int_equal(count_users("disk: {users: []}", ""), 0);
+    assert_refused(reader, "readers.a.name=", "\"name\" is missing");
+    assert_refused(reader, "readers.a=", "--set: readers.a: an item has no default");
+}
+
+static void the_order_of_names_in_a_file_says_nothing(void **state)
+{
+    assert_gives("readers.c.topics: w\n" TWO_READERS, "", " a.b:u/v/8,5000,2,0 c:w/");
+    assert_gives("readers.a.order: none\n" TWO_READERS, "", " a:t/8,5000,2,2 a.b:");
+    assert_gives("readers.a.topics: t\nreaders: {b: {topics: u}}", "", " a:t/8,5000,2,0 b:u/");
+    assert_gives("readers.a.topics: t\nreaders:\n", "", " a:t/");
+    assert_gives("disk.path: b\ndisk:\n", "", "disk=b,");
+}
+
 static void every_way_of_saving_a_file_gives_the_same_settings(void **state)
 {
     const char *const forms[] = {
@@ -198,6 +232,21 @@ static void endless_and_enormous_aliases_are_refused(void **state)
         buffer_printf(&yaml, "x-%d: &a%d [*a%d, *a%d]\n", i, i, i - 1, i - 1);
     buffer_printf(&yaml, "readers: *a27\n");
     assert_refused(buffer_text(&yaml), "", "more than 20,000 values");
+}
+
+/* Neither file is closed, so one that was read to its end would be refused as broken YAML. */
+static void a_file_past_a_limit_is_refused_before_it_is_read_whole(void **state)
+{
+    CLEANUP(buffer_free) struct buffer deep = {0};
+    CLEANUP(buffer_free) struct buffer wide = {0};
+
+    buffer_append_byte(&wide, '[');
+    for (int i = 0; i < 50000; i++) {
+        buffer_append_byte(&deep, '[');
+        buffer_printf(&wide, "&a%d x,\n", i);
+    }
+    assert_refused(buffer_text(&deep), "", "line 1: this nests more than 32 deep");
+    assert_refused(buffer_text(&wide), "", "more than 20,000 values");
 }
 
 static void a_name_that_is_set_twice_is_refused_with_both_lines(void **state)
@@ -314,6 +363,7 @@ static void no_error_repeats_a_secret(void **state)
     assert_refused("token: bad-hunter2\n", "", "token: \"...\" does not suit");
     assert_refused("client:\n  a: ${SECRET}\n", "", "\"${SECRET}\" does not suit");
     assert_refused("disk:\n  max_size: ${SECRET}\n", "", "\"${SECRET}\" is not a size");
+    assert_refused("readers.a.topics: t,${SECRET}\n", "", "\"t,${SECRET}\" does not suit");
     assert_refused("tokne: hunter2\n", "", "the nearest is \"token\"");
     assert_refused("token: a${hunter2\n", "", "\"$${\"");
     assert_refused("token: a${hunter2!}\n", "", "\"$${\"");
@@ -347,9 +397,12 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_is_left_out_gets_its_default),
+        cmocka_unit_test(a_name_without_a_value_brings_back_the_defaults_of_all_below_it),
+        cmocka_unit_test(the_order_of_names_in_a_file_says_nothing),
         cmocka_unit_test(every_way_of_saving_a_file_gives_the_same_settings),
         cmocka_unit_test(anchors_share_settings_and_what_is_spelled_out_wins),
         cmocka_unit_test(endless_and_enormous_aliases_are_refused),
+        cmocka_unit_test(a_file_past_a_limit_is_refused_before_it_is_read_whole),
         cmocka_unit_test(a_name_that_is_set_twice_is_refused_with_both_lines),
         cmocka_unit_test(an_unknown_name_is_refused_with_its_line_and_the_nearest),
         cmocka_unit_test(a_wrong_value_is_refused_with_its_line_and_the_cause),
