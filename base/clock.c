@@ -57,11 +57,14 @@ bool time_parse(struct bytes text, int64_t *wall_ms)
     struct tm zone = {0};
     int milliseconds = 0;
 
+    text = bytes_trim(text);
     if (text.size >= sizeof(upper))
         return false;
     for (size_t i = 0; i < text.size; i++)
         upper[i] = (char)toupper((unsigned char)text.data[i]);
 
+    if (strspn(upper, "0123456789") != strlen("2030"))
+        return false; /* strptime would take 30-01-02 for a day in the first century. */
     const char *at = strptime(upper, "%Y-%m-%d", &fields);
     if (at == NULL || (*at != 'T' && *at != ' ') || (at = strptime(at + 1, "%T", &fields)) == NULL)
         return false;

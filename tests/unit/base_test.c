@@ -59,6 +59,8 @@ static void times_need_a_zone_and_a_real_date(void **state)
     assert_true(time_parse(BYTES("1970-01-01 00:00:01Z"), &wall_ms));
     assert_int_equal(wall_ms, 1000);
     assert_false(time_parse(BYTES("2030-01-02T03:04:05"), &wall_ms));
+    assert_false(time_parse(BYTES("30-01-02T03:04:05Z"), &wall_ms));
+    assert_false(time_parse(BYTES("01-02-25 03:04:05Z"), &wall_ms));
     assert_false(time_parse(BYTES("2030-02-30T03:04:05Z"), &wall_ms));
     assert_false(time_parse(BYTES("2030-01-02T03:04:05Z!"), &wall_ms));
 }
