@@ -30,9 +30,7 @@ enum exit_status client_run(const struct invocation *invocation)
         invocation_duration(invocation, "--retry-for", &client.retry_ms, &err) < 0)
         status = EXIT_MISUSED;
     else if (invocation->command->work(&client, &err) < 0)
-        status = err.kind == ERROR_INVALID   ? EXIT_MISUSED
-                 : err.kind == ERROR_TIMEOUT ? EXIT_UNFINISHED
-                                             : EXIT_FAILED;
+        status = exit_status_of(&err);
     config_free(&client.config);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_DONE) {
         error_set(&err, ERROR_IO, "the work is done, but standard output could not be written");

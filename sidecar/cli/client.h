@@ -11,7 +11,7 @@ struct client {
     uint64_t retry_ms;
 };
 
-/* Runs the command's `work`. ERROR_INVALID exits with 2, ERROR_TIMEOUT with 3, any other with 1. */
+/* Runs the command's `work`, and tells its error. */
 enum exit_status client_run(const struct invocation *invocation);
 
 /* As api_call, but asks again after a 503, for as long as --retry-for says. `timeout_ms` may be 0

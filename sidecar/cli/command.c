@@ -184,6 +184,13 @@ void progress_tell(struct progress *progress, const char *format, ...)
     va_end(arguments);
 }
 
+enum exit_status exit_status_of(const struct error *err)
+{
+    if (err->kind == ERROR_INVALID)
+        return EXIT_MISUSED;
+    return err->kind == ERROR_TIMEOUT ? EXIT_UNFINISHED : EXIT_FAILED;
+}
+
 enum exit_status command_fail(enum exit_status status, const struct error *err)
 {
     command_note("outrider: %s", err->message);

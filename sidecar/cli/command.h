@@ -87,5 +87,8 @@ struct progress {
 /* A note at most once a second, and none for work that takes less. */
 void progress_tell(struct progress *progress, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* ERROR_INVALID gives 2, ERROR_TIMEOUT 3, and any other 1. */
+enum exit_status exit_status_of(const struct error *err);
+
 /* Tells the error on standard error, and returns `status`. */
 enum exit_status command_fail(enum exit_status status, const struct error *err);

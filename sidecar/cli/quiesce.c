@@ -19,7 +19,7 @@ static enum exit_status run(const struct invocation *invocation)
     char *target = text_format("/v1/quiesce?timeout=%jums", (uintmax_t)timeout_ms);
     struct api_call call = {"POST", target, .timeout_ms = timeout_ms + 5 * SECOND_MS};
     if (api_call(&config, &call, &answer, &err) < 0)
-        return command_fail(err.kind == ERROR_TIMEOUT ? EXIT_UNFINISHED : EXIT_FAILED, &err);
+        return command_fail(exit_status_of(&err), &err);
     command_say("quiesced: nothing more is delivered, and publishing stays open");
     return EXIT_DONE;
 }

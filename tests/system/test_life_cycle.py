@@ -8,19 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from consuming import subscription
 from harness import HANG, Port, Record, outrider, wait_until
 
 # Far beyond the tests' patience, so a stop that waits it out fails without any timing.
 NEVER = {"timeout": "1h"}
 
 
-def pushing(topic, app, **settings):
-    return [{"name": "s", "topics": [topic], "push": app.url, **settings}]
-
-
 def quiesce(sidecar, *arguments):
-    listen = f"listen={sidecar.address}"
-    return outrider("quiesce", "--config", sidecar.config_path, "--set", listen, *arguments)
+    return outrider("quiesce", *sidecar.client_options, *arguments)
 
 
 @pytest.fixture
@@ -45,14 +41,16 @@ def test_the_ops_port_serves_probes_and_metrics_and_nothing_else(topic, sidecar)
 @pytest.mark.parametrize("fault", ["cut", "freeze"])
 def test_it_starts_ready_and_stops_whatever_kafka_does(topic, app, link, make_sidecar, fault):
     getattr(link, fault)()
-    sidecar = make_sidecar(brokers=link.address, subscriptions=pushing(topic, app), shutdown=NEVER)
+    sidecar = make_sidecar(
+        brokers=link.address, subscriptions=subscription(topic, app), shutdown=NEVER
+    )
     assert sidecar.ops.get("/healthz").status == 200
     assert sidecar.status()["state"] == "running"
     sidecar.stop()
 
 
 def test_status_covers_every_part(topic, app, make_sidecar):
-    sidecar = make_sidecar(subscriptions=pushing(topic, app))
+    sidecar = make_sidecar(subscriptions=subscription(topic, app))
     status = sidecar.status()
     assert (status["app"], status["state"]) == (sidecar.app, "running")
     assert all(status[part] for part in ["journal", "publish", "kafka", "dead_letters", "http"])
@@ -62,7 +60,7 @@ def test_status_covers_every_part(topic, app, make_sidecar):
 def test_quiesce_finishes_calls_commits_and_leaves_but_still_publishes(
     kafka, topic, app, release, make_sidecar
 ):
-    sidecar = make_sidecar(subscriptions=pushing(topic, app), shutdown=NEVER)
+    sidecar = make_sidecar(subscriptions=subscription(topic, app), shutdown=NEVER)
     group = f"{sidecar.app}.s"
     kafka.produce(topic, [Record("in flight", key="k"), Record("waiting", key="k")])
     app.wait_for_calls(1)
@@ -86,7 +84,7 @@ def test_quiesce_finishes_calls_commits_and_leaves_but_still_publishes(
 
 def test_quiesce_cuts_a_call_that_outlasts_its_timeout(kafka, topic, app, make_sidecar):
     app.answer = lambda call: HANG
-    sidecar = make_sidecar(subscriptions=pushing(topic, app, timeout="10m"), shutdown=NEVER)
+    sidecar = make_sidecar(subscriptions=subscription(topic, app, timeout="10m"), shutdown=NEVER)
     kafka.produce(topic, ["stuck"])
     app.wait_for_calls(1)
     assert quiesce(sidecar, "--timeout", "1s").returncode == 0
@@ -101,6 +99,11 @@ def test_quiesce_reaches_a_unix_socket_with_the_token(tmp_path_factory, make_sid
     assert outrider("quiesce", "--config", sidecar.config_path).returncode == 0
 
 
+def test_quiesce_exits_with_2_for_a_timeout_that_the_sidecar_refuses(sidecar):
+    assert quiesce(sidecar, "--timeout", "2d").returncode == 2
+    assert sidecar.status()["state"] == "running"
+
+
 def test_quiesce_fails_when_no_sidecar_runs():
     port = Port()
     result = outrider("quiesce", "--set", f"listen={port.address}")
@@ -111,7 +114,7 @@ def test_quiesce_fails_when_no_sidecar_runs():
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_with_nothing_to_do_it_stops_without_waiting(kafka, topic, app, make_sidecar, number):
-    sidecar = make_sidecar(subscriptions=pushing(topic, app), shutdown=NEVER)
+    sidecar = make_sidecar(subscriptions=subscription(topic, app), shutdown=NEVER)
     sidecar.publish(topic, "hello").expect(202)
     app.wait_for_acks(1)
     sidecar.signal(number)
@@ -123,7 +126,9 @@ def test_with_nothing_to_do_it_stops_without_waiting(kafka, topic, app, make_sid
 def test_within_linger_a_publish_is_accepted_and_no_delivery_starts(
     kafka, topic, app, make_sidecar
 ):
-    sidecar = make_sidecar(subscriptions=pushing(topic, app), shutdown={**NEVER, "linger": "30m"})
+    sidecar = make_sidecar(
+        subscriptions=subscription(topic, app), shutdown={**NEVER, "linger": "30m"}
+    )
     sidecar.publish(topic, "before").expect(202)
     app.wait_for_acks(1)
     sidecar.terminate()
@@ -143,7 +148,7 @@ def test_linger_ends_by_itself(make_sidecar):
 
 def test_a_call_in_flight_at_sigterm_can_still_publish(kafka, topic, app, release, make_sidecar):
     results = kafka.create_topic()
-    sidecar = make_sidecar(subscriptions=pushing(topic, app), shutdown=NEVER)
+    sidecar = make_sidecar(subscriptions=subscription(topic, app), shutdown=NEVER)
     kafka.produce(topic, ["order"])
     app.wait_for_calls(1)
     sidecar.terminate()
@@ -204,7 +209,7 @@ def test_at_its_timeout_a_stop_says_what_is_left_and_loses_none(kafka, topic, li
 @pytest.mark.parametrize("waiting_for", ["a call", "kafka"])
 def test_a_second_signal_hurries(kafka, topic, app, link, make_sidecar, waiting_for):
     app.answer = lambda call: HANG if waiting_for == "a call" else 200
-    subscriptions = pushing(topic, app, timeout="10m")
+    subscriptions = subscription(topic, app, timeout="10m")
     sidecar = make_sidecar(brokers=link.address, subscriptions=subscriptions, shutdown=NEVER)
     kafka.produce(topic, ["hello"])
     app.wait_for_calls(1)

@@ -106,6 +106,11 @@ class Sidecar(Process, Client):
     def url(self) -> str:
         return f"http://{self.address}"
 
+    @property
+    def client_options(self) -> list[str]:
+        """Those that lead a command such as `status` to this sidecar."""
+        return ["--config", str(self.config_path), "--set", f"listen={self.address}"]
+
     def configure(self, **changes: Any) -> None:
         """Changes settings for the next start."""
         self.settings = merged(self.settings, changes)
