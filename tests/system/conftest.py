@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import App, Broker, Clock, Kafka, Link, Sidecar, unique
+from harness import App, Broker, Clock, Kafka, Link, Port, Sidecar, unique, wait_until
 from harness.sidecar import merged
 from mirroring import Site
 
@@ -193,3 +193,25 @@ def make_site_sidecar(make_sidecar):
         return make_sidecar(subscriptions=[*subscriptions], **defaults | settings)
 
     return make
+
+
+@pytest.fixture
+def scrape(topic, app, make_sidecar):
+    """The metrics of a sidecar with every feature on. Its database and far cluster are down."""
+    down = Port()
+    far = {"kafka": {"bootstrap.servers": down.address}}
+    sidecar = make_sidecar(
+        site="east",
+        outbox={"url": f"postgresql://{down.address}/shop"},
+        shutdown={"timeout": "1s"},
+        subscriptions=[
+            {"name": "s", "topics": [topic], "push": app.url},
+            {"name": "m", "topics": [topic], "mirror": far},
+        ],
+    )
+    sidecar.publish(topic, "hello", key="a-key").expect(202)
+    app.wait_for_acks(1)
+    wait_until(lambda: "\noutrider_dead_letters " in sidecar.ops.get("/metrics").text, "a count")
+    yield sidecar.ops.get("/metrics").text
+    sidecar.stop()
+    down.release()

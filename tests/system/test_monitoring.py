@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from deployment import not_under_sanitizers, render, run
-from harness import ROOT, Port, wait_until
+from harness import ROOT
 
 pytestmark = not_under_sanitizers
 
@@ -23,27 +23,6 @@ def check_rules(directory, rules):
     path = directory / "rules.yaml"
     path.write_text(yaml.safe_dump({"groups": [{"name": "outrider", "rules": rules}]}))
     run("promtool", "check", "rules", path)
-
-
-@pytest.fixture
-def scrape(topic, app, make_sidecar):
-    """Of a sidecar with every feature on. The database and the far cluster are down."""
-    down = Port()
-    far = {"kafka": {"bootstrap.servers": down.address}}
-    sidecar = make_sidecar(
-        site="east",
-        outbox={"url": f"postgresql://{down.address}/shop"},
-        shutdown={"timeout": "1s"},
-        subscriptions=[
-            {"name": "s", "topics": [topic], "push": app.url},
-            {"name": "m", "topics": [topic], "mirror": far},
-        ],
-    )
-    sidecar.publish(topic, "hello", key="a-key").expect(202)
-    app.wait_for_acks(1)
-    wait_until(lambda: "\noutrider_dead_letters " in sidecar.ops.get("/metrics").text, "a count")
-    yield sidecar.ops.get("/metrics").text
-    sidecar.stop()
 
 
 def test_the_alerts_fire_when_they_should():

@@ -6,7 +6,7 @@ After adding a setting or a metric, run these with OUTRIDER_TEST_UPDATE_DOCS=1 t
 import os
 import re
 
-from harness import ROOT, outrider, wait_until
+from harness import ROOT, outrider
 
 DOCS = ROOT / "docs"
 
@@ -25,22 +25,22 @@ def test_the_table_of_settings_is_current():
     assert_ends_with_table(DOCS / "settings.md", table)
 
 
-def test_the_table_of_metrics_is_current(tmp_path, topic, app, make_sidecar):
-    sidecar = make_sidecar(
-        subscriptions=[{"name": "s", "topics": [topic], "push": app.url}],
-        outbox={"url": f"postgresql:///shop?host={tmp_path}"},
-    )
-    sidecar.publish(topic, "hello").expect(202)
-    app.wait_for_acks(1)
-    wait_until(lambda: "\noutrider_dead_letters " in sidecar.ops.get("/metrics").text, "a count")
+def defined_metrics():
+    folders = ["base", "http", "sidecar", "store"]
+    sources = "".join(path.read_text() for name in folders for path in (ROOT / name).rglob("*.c"))
+    names = re.findall(r'"(\w+)",\s+METRIC_[A-Z]+\b', sources)
+    assert len(names) == len(re.findall(r"\bMETRIC_[A-Z]+\b", sources)), "one is named another way"
+    return set(names)
 
-    scrape = sidecar.ops.get("/metrics").text
+
+def test_the_table_of_metrics_is_current_and_has_every_one_that_the_code_defines(scrape):
+    shown = set(re.findall(r"^# TYPE (\w+)", scrape, re.M))
+    assert shown == defined_metrics(), "the fixture `scrape` must turn on every feature"
     table = "| Metric | Type | Meaning |\n|---|---|---|\n"
     for name, meaning, kind in re.findall(r"^# HELP (\w+) (.+)\n# TYPE \1 (\w+)$", scrape, re.M):
         labelled = re.search(rf"^{name}\{{(?!subscription=)(\w+)=", scrape, re.M)
         by = f", by `{labelled[1]}`" if labelled else ""
         table += f"| `{name}` | {kind}{by} | {meaning} |\n"
-    assert "`outrider_subscription_backlog`" in table
     assert_ends_with_table(DOCS / "operating.md", table)
 
 
