@@ -6,6 +6,7 @@ import re
 import pytest
 import yaml
 
+from consuming import subscription
 from deployment import Program, not_under_sanitizers, render
 from harness import BINARY, ROOT, Client, Port, outrider, values, wait_until
 
@@ -80,7 +81,7 @@ def test_a_pod_starts_delivers_quiesces_and_stops(tmp_path, config, kafka, topic
     config |= {
         "token": "${file:/run/secrets/api/token}",
         "limits": {"request_size": 20_000_000},
-        "subscriptions": [{"name": "s", "topics": [topic], "push": app.url}],
+        "subscriptions": subscription(topic, app),
     }
     release = render(config=config, secrets=["api"])
     container = Container(tmp_path, release, "StatefulSet", {"api": {"token": "open-sesame"}})

@@ -15,12 +15,8 @@ CONTROLS = "\x1b[2J\x07\x7f\u009b"
 EXACT = '{"id":590518626939830271,"big":18446744073709551616,"price":1.10,"far":1e400}'
 
 
-def reach(sidecar):
-    return ["--config", sidecar.config_path, "--set", f"listen={sidecar.address}"]
-
-
 def call(sidecar, *words, stdin="", status=0):
-    result = outrider(*words, *reach(sidecar), stdin=stdin)
+    result = outrider(*words, *sidecar.client_options, stdin=stdin)
     assert result.returncode == status, result.stderr
     return result
 
@@ -77,7 +73,7 @@ def test_lines_are_published_in_order_however_they_were_saved(kafka, topic, make
 
 
 def test_a_line_is_published_before_the_input_ends(kafka, topic, sidecar):
-    command = [BINARY, "publish", topic, "--json", *reach(sidecar)]
+    command = [BINARY, "publish", topic, "--json", *sidecar.client_options]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as cli:
         cli.stdin.write(b"early\nla")
         assert len(json.loads(cli.stdout.readline())["ids"]) == 1
@@ -156,7 +152,7 @@ def test_letters_are_resolved_singly_and_by_filter(failing, app):
 
 def test_a_person_at_a_terminal_is_asked_first(failing):
     sidecar = failing(["v"])
-    command = [BINARY, "dead-letters", "discard", "--all", *reach(sidecar)]
+    command = [BINARY, "dead-letters", "discard", "--all", *sidecar.client_options]
     keyboard, terminal = pty.openpty()
 
     for typed, status, left in [(b"\n", 1, 1), (b"Y\n", 0, 0)]:

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from consuming import subscription
 from harness import Kafka, outrider, unique
 
 COMMANDS = ["run", "dev", "check", "drain", "quiesce", "settings"]
@@ -65,7 +66,7 @@ def test_dev_delivers_without_kafka_and_leaves_nothing_behind(tmp_path, app, lin
         command=["dev"],
         brokers=link.address,
         kafka={"security.protocol": "SASL_SSL", "sasl.password": "${NOT_SET}"},
-        subscriptions=[{"name": "s", "topics": ["orders"], "push": app.url}],
+        subscriptions=subscription("orders", app),
         env={"TMPDIR": str(scratch), "KUBERNETES_SERVICE_HOST": "127.0.0.1"},
         app=None,
     )
@@ -108,7 +109,7 @@ def test_requirements_are_printed_without_kafka_or_its_secrets(make_sidecar):
 
 
 def test_check_passes_a_sound_set_up_and_changes_nothing(kafka, topic, make_sidecar):
-    sidecar = make_sidecar(start=False, subscriptions=[{"name": "s", "topics": [topic]}])
+    sidecar = make_sidecar(start=False, subscriptions=subscription(topic))
     result = outrider("check", "--config", sidecar.config_path, "--timeout", "1m")
     assert result.returncode == 0, result
     assert re.search(rf"ok +topic {topic}: 1 partition$", result.stdout, re.M)
@@ -121,7 +122,7 @@ def test_check_names_every_fault_in_kafka(kafka, topic, make_sidecar):
     consumed, published = unique("missing"), unique("missing")
     sidecar = make_sidecar(
         start=False,
-        subscriptions=[{"name": "s", "topics": [consumed]}],
+        subscriptions=subscription(consumed),
         dead_letters={"topic": topic},
     )
     arguments = ["--config", sidecar.config_path, "--topic", published, "--timeout", "1m"]

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from schemathesis.specs.openapi import checks
 
+from consuming import subscription
 from harness import ROOT, Record, wait_until
 
 ROUTE_ROW = re.compile(r'\{"(GET|PUT|POST|DELETE)", "(/[^"]*)", \w')
@@ -145,7 +146,7 @@ def tour_transactions(call, topic, url):
 
 def test_every_operation_answers_as_described(kafka, topic, app, make_sidecar):
     app.answer = lambda call: 409 if "op=cancel" in call.path else 200
-    sidecar = make_sidecar(subscriptions=[{"name": "s", "topics": [topic], "order": "none"}])
+    sidecar = make_sidecar(subscriptions=subscription(topic, order="none"))
     kafka.produce(topic, ["1.10", Record("text", key="k", headers=[("a", None), ("b", b"\xff")])])
     call = Tour(sidecar)
 
@@ -168,7 +169,7 @@ def test_the_status_of_an_outbox_and_a_mirror_is_described(topic, link, make_sid
     mirror = {"kafka": {"bootstrap.servers": link.address}}
     sidecar = make_sidecar(
         site="east",
-        subscriptions=[{"name": "s", "topics": [topic], "mirror": mirror}],
+        subscriptions=subscription(topic, mirror=mirror),
         outbox={"url": f"mysql://app@{link.address}/shop"},
     )
     status = Tour(sidecar)("getStatus")
@@ -206,7 +207,7 @@ def test_generated_requests_get_described_answers(app, make_sidecar):
     """On the in-memory broker, and allowed to call only this test's application."""
     sidecar = make_sidecar(
         command=["dev"],
-        subscriptions=[{"name": "s", "topics": ["orders"]}],
+        subscriptions=subscription("orders"),
         transactions={"allow": [app.url]},
     )
     document = sidecar.get("/openapi.json").expect(200)

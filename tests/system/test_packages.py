@@ -7,6 +7,7 @@ import shlex
 import pytest
 import yaml
 
+from consuming import subscription
 from deployment import Program, not_under_sanitizers, run
 from harness import BINARY, ROOT, Client, outrider, wait_until
 
@@ -44,7 +45,7 @@ def test_the_installed_service_delivers_a_message(
     assert (prefix / "share/man/man1/outrider.1").exists()
     settings = yaml.safe_load((prefix / "share/outrider/outrider.yaml").read_text())
     settings |= {"app": app_name, "listen": "127.0.0.1:0", "ops_listen": "127.0.0.1:0"}
-    settings["subscriptions"] = [{"name": "s", "topics": [topic], "push": app.url}]
+    settings["subscriptions"] = subscription(topic, app)
 
     unit = configparser.ConfigParser()
     unit.read(prefix / "lib/systemd/system/outrider.service")

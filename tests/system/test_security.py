@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from confluent_kafka import admin
 
+from consuming import subscription
 from harness import Broker, Commit, Kafka, Record, outrider, unique, wait_until
 
 pytestmark = pytest.mark.xdist_group("security")
@@ -138,10 +139,6 @@ def user(secured):
     return User(secured, secured.unused_users.pop())
 
 
-def subscription(app, *topics, **settings):
-    return [{"name": "s", "topics": list(topics), "push": app.url, **settings}]
-
-
 def dead_letter_acls(app_name):
     operations = ["Read", "Write", "DescribeConfigs", "Create"]
     return [(operation, "topic", f"{app_name}.dead-letters") for operation in operations]
@@ -168,14 +165,14 @@ def assert_carries_a_message(sidecar, topic, app):
 
 @pytest.mark.parametrize("way", ["tls", "mutual_tls", "login"])
 def test_messages_travel_over_a_secured_connection(secured, topic, app, make_sidecar, way):
-    sidecar = make_sidecar(kafka=getattr(secured, way)(), subscriptions=subscription(app, topic))
+    sidecar = make_sidecar(kafka=getattr(secured, way)(), subscriptions=subscription(topic, app))
     assert_carries_a_message(sidecar, topic, app)
 
 
 def test_scram_works_or_says_that_the_library_is_too_old(secured, topic, app, make_sidecar):
     linked = re.search(r"librdkafka (\d+)\.(\d+)\.(\d+)", outrider("--version").stdout)
     login = secured.login(mechanism="SCRAM-SHA-256")
-    sidecar = make_sidecar(kafka=login, subscriptions=subscription(app, topic))
+    sidecar = make_sidecar(kafka=login, subscriptions=subscription(topic, app))
     if tuple(map(int, linked.groups())) >= (2, 6, 1):
         assert_carries_a_message(sidecar, topic, app)
     else:
@@ -225,7 +222,7 @@ def test_secrets_are_shown_nowhere(secured, topic, app, make_sidecar, password):
     sidecar = make_sidecar(
         kafka=secured.mutual_tls() | secured.login(password=password) | {"debug": "all"},
         log={"level": "debug"},
-        subscriptions=subscription(app, topic),
+        subscriptions=subscription(topic, app),
     )
     answer = sidecar.publish(topic, "x", confirm="kafka", wait="1s")
     if password == PASSWORD:
@@ -245,7 +242,7 @@ def test_secrets_are_shown_nowhere(secured, topic, app, make_sidecar, password):
 
 def test_the_printed_requirements_are_enough(kafka, user, topic, app, make_sidecar):
     app.answer = lambda call: 200 if call.header("Outrider-Replay") or call.body == b"good" else 500
-    settings = subscription(app, topic, retry={"attempts": 1}, start="latest")
+    settings = subscription(topic, app, retry={"attempts": 1}, start="latest")
     sidecar = make_sidecar(kafka=user.login, subscriptions=settings, start=False)
     assert check(sidecar)[0] == 1
     _, printed = check(sidecar, "--requirements", "--topic", topic)
@@ -304,7 +301,8 @@ def test_a_topic_denied_to_a_subscription_is_waited_out_while_another_flows(
         user.allow(("Describe", "topic", denied))
     kafka.produce(denied, ["late"])
     kafka.produce(allowed, ["early"])
-    sidecar = make_sidecar(kafka=user.login, subscriptions=subscription(app, denied, allowed))
+    both = subscription(denied, app, topics=[denied, allowed])
+    sidecar = make_sidecar(kafka=user.login, subscriptions=both)
     assert [call.body for call in app.wait_for_acks(1)] == [b"early"]
     wait_for_status(sidecar, f'topic "{denied}".*User:{user.name} Read')
 
@@ -317,7 +315,7 @@ def test_a_denied_group_is_named_and_waited_out(kafka, user, topic, app_name, ap
     group = unique("group")
     user.allow(("Read", "topic", topic), *dead_letter_acls(app_name))
     kafka.produce(topic, ["waiting"])
-    sidecar = make_sidecar(kafka=user.login, subscriptions=subscription(app, topic, group=group))
+    sidecar = make_sidecar(kafka=user.login, subscriptions=subscription(topic, app, group=group))
     wait_for_status(sidecar, f'group "{group}".*User:{user.name} Read')
     status, said = check(sidecar)
     assert status == 1
@@ -335,7 +333,7 @@ def test_the_offset_holds_while_the_dead_letter_topic_is_denied(
     app.answer = lambda call: 500 if call.body == b"bad" else 200
     user.allow(("Read", "topic", topic), ("Read", "group", group))
     kafka.produce(topic, [Record("good", "a"), Record("bad", "b"), Record("good", "c")])
-    settings = subscription(app, topic, retry={"attempts": 1})
+    settings = subscription(topic, app, retry={"attempts": 1})
     sidecar = make_sidecar(kafka=user.login, subscriptions=settings)
     sidecar.wait_for_log(f'denied access to topic "{app_name}.dead-letters"')
     wait_until(lambda: kafka.lag(group, topic) <= 2, "a commit")
@@ -352,6 +350,6 @@ def test_offsets_are_committed_where_the_broker_refuses_their_metadata(
 ):
     app.answer = lambda call: 500 if call.body == b"bad" else 200
     kafka.produce(topic, [Record("good", "a"), Record("bad", "b"), Record("good", "c")])
-    sidecar = make_sidecar(subscriptions=subscription(app, topic, retry={"delay": "5m"}))
+    sidecar = make_sidecar(subscriptions=subscription(topic, app, retry={"delay": "5m"}))
     sidecar.wait_for_log("Set offset.metadata.max.bytes")
     wait_until(lambda: kafka.committed(f"{sidecar.app}.s", topic) == {0: Commit(1)}, "the commit")

@@ -1,10 +1,10 @@
 """Clocks that jump."""
 
 import struct
-import subprocess
 import time
 from pathlib import Path
 
+from .preload import preloading
 from .sidecar import Sidecar
 
 # The scan shows no sign of having run. Missing it makes a test milder, never red.
@@ -15,19 +15,11 @@ class Clock:
     """Start a sidecar with `env`, and it sees the time that is chosen here."""
 
     def __init__(self, directory: Path) -> None:
-        library = directory / "clock.so"
-        source = Path(__file__).with_suffix(".c")
-        compiler = ["cc", "-D_GNU_SOURCE", "-shared", "-fPIC"]
-        subprocess.run([*compiler, "-o", library, source], check=True)
         self._file = directory / "clock.days"
         self._file.touch()
         self._wall_days = self._monotonic_days = 0
         self._publish()
-        self.env = {
-            "LD_PRELOAD": str(library),
-            "CLOCK_DAYS": str(self._file),
-            "ASAN_OPTIONS": "verify_asan_link_order=0",
-        }
+        self.env = {**preloading("clock", directory), "CLOCK_DAYS": str(self._file)}
 
     def set_date(self, *, days_ahead: int) -> None:
         """Makes the wall clock wrong by so many days, or right again with 0."""
