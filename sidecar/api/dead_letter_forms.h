@@ -7,7 +7,7 @@
 
 /* The names of the filters, for a route's list of query parameters. */
 #define LETTER_FILTER_NAMES                                                                        \
-    "subscription", "topic", "key", "key_base64", "error", "source", "since", "until"
+    "subscription", "topic", "key", "key_base64", "error", "group", "source", "since", "until"
 
 /* The caller frees the filter, whatever the outcome. */
 int letter_filter_from_query(const struct http_request *request, struct letter_filter *out,

@@ -149,7 +149,8 @@ static struct call *call_begin_for_letter(void *services, struct http_request *r
 
     if (!letter_id_parse(http_path_value(request, "id"), &call->id))
         error_set(&err, ERROR_NOT_FOUND,
-                  "there is no such dead letter: an id has %d hexadecimal digits, as in the \"id\" "
+                  "there is no such dead letter: an id has %d lower-case hexadecimal digits, as in "
+                  "the \"id\" "
                   "of GET /v1/dead-letters",
                   LETTER_ID_SIZE);
     else if (payload_encoding_parse(http_query_value(request, "encoding"), &call->encoding, &err) ==

@@ -10,6 +10,7 @@
     {"--topic", "TOPIC", "Only those of this topic"},                                              \
     {"--key", "KEY", "Only those with this key"},                                                  \
     {"--error", "TEXT", "Only those whose error contains this text"},                              \
+    {"--group", "ID", "Only those of this group, as `summary` shows it"},                          \
     {"--source", "SOURCE", "Only those that failed in deliver, or in publish"},                    \
     {"--since", "TIME", "Only from this RFC 3339 time, or from this long ago, as in 90m"},         \
     {"--until", "TIME", "Only before this time"}

@@ -19,6 +19,7 @@ static const struct column list_columns[] = {
 
 static const struct column group_columns[] = {
     {"COUNT", "count", CELL_NUMBER},
+    {"GROUP", "id"},
     {"SUBSCRIPTION", "subscription"},
     {"TOPIC", "topic"},
     {"OLDEST", "oldest", CELL_AGE},

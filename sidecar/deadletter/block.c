@@ -20,26 +20,6 @@ void letter_block_free(struct letter_block *block)
     buffer_free(&block->groups);
 }
 
-static void group_pack(struct buffer *out, const struct letter_summary *summary)
-{
-    pack_number(out, summary->source);
-    pack_bytes(out, summary->position.subscription);
-    pack_bytes(out, summary->position.topic);
-    pack_bytes(out, summary->error);
-}
-
-struct letter_group letter_group_unpack(struct bytes packed)
-{
-    struct unpacker in = {packed};
-    struct letter_group group;
-
-    group.source = unpack_number(&in) == FAILURE_PUBLISH ? FAILURE_PUBLISH : FAILURE_DELIVER;
-    group.subscription = unpack_bytes(&in);
-    group.topic = unpack_bytes(&in);
-    group.error = unpack_bytes(&in);
-    return group;
-}
-
 /* Groups are never taken out. An offset holds one record for good, so they cannot outnumber the
  * slots. */
 static uint16_t find_or_add_group(struct letter_block *block, const struct letter_summary *summary)
@@ -48,7 +28,7 @@ static uint16_t find_or_add_group(struct letter_block *block, const struct lette
     struct unpacker in = {buffer_bytes(&block->groups)};
     uint16_t number = 0;
 
-    group_pack(&group, summary);
+    letter_group_pack(&group, summary);
     for (; in.rest.size > 0; number++)
         if (bytes_equal(unpack_bytes(&in), buffer_bytes(&group)))
             return number;
@@ -113,9 +93,7 @@ void letter_block_match(struct bytes stored, const struct letter_filter *filter,
 
     for (; in.rest.size > 0 && groups < LETTER_BLOCK_SLOTS; groups++) {
         out->groups[groups] = unpack_bytes(&in);
-        struct letter_group group = letter_group_unpack(out->groups[groups]);
-
-        passes[groups] = letter_filter_passes_group(filter, &group);
+        passes[groups] = letter_filter_passes_group(filter, out->groups[groups]);
     }
     out->count = 0;
     for (size_t i = 0; i < count; i++)

@@ -36,10 +36,8 @@ void letter_block_remove(struct letter_block *block, uint16_t slot);
 struct letter_matches {
     size_t count;
     struct letter_row rows[LETTER_BLOCK_SLOTS];
-    struct bytes groups[LETTER_BLOCK_SLOTS]; /* Packed, so equal groups are equal bytes. */
+    struct bytes groups[LETTER_BLOCK_SLOTS]; /* Packed. */
 };
 
 void letter_block_match(struct bytes stored, const struct letter_filter *filter,
                         struct letter_matches *out);
-
-struct letter_group letter_group_unpack(struct bytes packed);

@@ -1,5 +1,7 @@
 #include "sidecar/deadletter/filter.h"
 
+#include <strings.h>
+
 #include "base/clock.h"
 #include "base/encoding.h"
 #include "base/memory.h"
@@ -53,6 +55,20 @@ static int set_source(struct letter_filter *filter, struct bytes value, struct e
     return claim(&filter->has_source, "source", err);
 }
 
+static int set_group(struct letter_filter *filter, struct bytes id, struct error *err)
+{
+    struct letter_group_id group = {0};
+
+    if (id.size == LETTER_GROUP_ID_SIZE)
+        memcpy(group.text, id.data, id.size);
+    if (strspn(group.text, "0123456789abcdefABCDEF") != LETTER_GROUP_ID_SIZE)
+        return error_set(err, ERROR_INVALID,
+                         "\"group\" is the id of a group in the summary: %d hexadecimal digits",
+                         LETTER_GROUP_ID_SIZE);
+    filter->group = group;
+    return claim(&filter->has_group, "group", err);
+}
+
 static int set_key(struct letter_filter *filter, struct bytes key, struct error *err)
 {
     filter->key_hash = letter_key_hash(key);
@@ -77,6 +93,8 @@ int letter_filter_set(struct letter_filter *filter, const char *name, struct byt
         return set_text(&filter->topic, name, value, err);
     if (strcmp(name, "error") == 0)
         return set_text(&filter->error, name, value, err);
+    if (strcmp(name, "group") == 0)
+        return set_group(filter, value, err);
     if (strcmp(name, "source") == 0)
         return set_source(filter, value, err);
     if (strcmp(name, "key") == 0)
@@ -89,7 +107,7 @@ int letter_filter_set(struct letter_filter *filter, const char *name, struct byt
         return set_time(&filter->has_until, &filter->until_ms, name, value, now_ms, err);
     return error_set(err, ERROR_INVALID,
                      "\"%.64s\" is not a filter; those are subscription, topic, key, key_base64, "
-                     "error, source, since and until",
+                     "error, group, source, since and until",
                      name);
 }
 
@@ -104,7 +122,8 @@ void letter_filter_free(struct letter_filter *filter)
 bool letter_filter_is_empty(const struct letter_filter *filter)
 {
     return filter->subscription == NULL && filter->topic == NULL && filter->error == NULL &&
-           !filter->has_source && !filter->has_key && !filter->has_since && !filter->has_until;
+           !filter->has_group && !filter->has_source && !filter->has_key && !filter->has_since &&
+           !filter->has_until;
 }
 
 static bool is_unset_or_equal(const char *wanted, struct bytes actual)
@@ -123,11 +142,14 @@ static bool error_mentions(struct bytes error, const char *part)
     return strcasestr(text, part) != NULL;
 }
 
-bool letter_filter_passes_group(const struct letter_filter *filter,
-                                const struct letter_group *group)
+bool letter_filter_passes_group(const struct letter_filter *filter, struct bytes packed_group)
 {
-    return (!filter->has_source || group->source == filter->source) &&
-           is_unset_or_equal(filter->subscription, group->subscription) &&
-           is_unset_or_equal(filter->topic, group->topic) &&
-           (filter->error == NULL || error_mentions(group->error, filter->error));
+    struct letter_group group = letter_group_unpack(packed_group);
+
+    return (!filter->has_source || group.source == filter->source) &&
+           is_unset_or_equal(filter->subscription, group.subscription) &&
+           is_unset_or_equal(filter->topic, group.topic) &&
+           (filter->error == NULL || error_mentions(group.error, filter->error)) &&
+           (!filter->has_group ||
+            strcasecmp(letter_group_id_of(packed_group).text, filter->group.text) == 0);
 }

@@ -1,13 +1,15 @@
 /* Which dead letters a person means. No I/O; any thread. */
 #pragma once
 
-#include "sidecar/deadletter/letter.h"
+#include "sidecar/deadletter/group.h"
 
 /* A letter must pass every condition that is set. A zeroed filter passes all. It owns its bytes. */
 struct letter_filter {
     char *subscription;
     char *topic;
     char *error; /* Any part of it, in any letter case. */
+    bool has_group;
+    struct letter_group_id group;
     bool has_source;
     enum failure_source source;
     bool has_key;
@@ -24,16 +26,7 @@ int letter_filter_set(struct letter_filter *filter, const char *name, struct byt
 void letter_filter_free(struct letter_filter *filter);
 bool letter_filter_is_empty(const struct letter_filter *filter);
 
-/* What many letters have in common, so that a filter is tried once for all of them. */
-struct letter_group {
-    enum failure_source source;
-    struct bytes subscription;
-    struct bytes topic;
-    struct bytes error;
-};
-
-bool letter_filter_passes_group(const struct letter_filter *filter,
-                                const struct letter_group *group);
+bool letter_filter_passes_group(const struct letter_filter *filter, struct bytes packed_group);
 
 /* The conditions that are left once a letter's group has passed. */
 static inline bool letter_filter_passes_letter(const struct letter_filter *filter,

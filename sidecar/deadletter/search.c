@@ -258,13 +258,15 @@ static int largest_first(const void *a, const void *b)
 
 static json_t *tally_json(const struct tally *tally)
 {
-    struct letter_group group = letter_group_unpack(bytes_at(tally->group, tally->hh.keylen));
+    struct bytes packed = bytes_at(tally->group, tally->hh.keylen);
+    struct letter_group group = letter_group_unpack(packed);
+    struct letter_group_id id = letter_group_id_of(packed);
 
-    return json_pack("{s:o, s:s, s:o, s:o, s:I, s:o, s:o}", "error", json_readable(group.error),
-                     "source", letter_source_name(group.source), "subscription",
-                     json_readable(group.subscription), "topic", json_readable(group.topic),
-                     "count", (json_int_t)tally->count, "oldest", json_time(tally->oldest_ms),
-                     "newest", json_time(tally->newest_ms));
+    return json_pack("{s:s, s:o, s:s, s:o, s:o, s:I, s:o, s:o}", "id", id.text, "error",
+                     json_readable(group.error), "source", letter_source_name(group.source),
+                     "subscription", json_readable(group.subscription), "topic",
+                     json_readable(group.topic), "count", (json_int_t)tally->count, "oldest",
+                     json_time(tally->oldest_ms), "newest", json_time(tally->newest_ms));
 }
 
 /* Frees the tallies. */

@@ -4,7 +4,7 @@ import { action, confirm, field } from "./actions.js";
 import { get, path, post, request } from "./api.js";
 import { element } from "./dom.js";
 import { count, number, sentence } from "./format.js";
-import { badge, banner, button, card, code, facts, moment, muted, table } from "./widgets.js";
+import { badge, button, card, code, facts, moment, muted, table } from "./widgets.js";
 
 const ENDED_SHOWN = 3;
 
@@ -14,6 +14,21 @@ export const CONSEQUENCES = {
   discard: "A discarded message is deleted for good, for every pod.",
 };
 
+/** A group's id tells a person nothing, so the group is spelt out where it is known. */
+function conditions(filters, group) {
+  const given = Object.entries(filters)
+    .filter(([name]) => !group || name !== "group")
+    .map(([name, value]) => [name === "error" ? "Error contains" : sentence(name), code(value)]);
+  const ofGroup = group && {
+    Error: group.error ? code(group.error) : "None given",
+    Subscription: group.subscription && code(group.subscription),
+    Topic: code(group.topic),
+  };
+
+  if (!group && given.length === 0) return facts({ Filter: "None: all of them" });
+  return facts({ ...ofGroup, ...Object.fromEntries(given) });
+}
+
 /** Agreeing covers the letters counted, and none that come while the question is open. */
 export async function startJob(verb, filters, group) {
   const {
@@ -22,22 +37,10 @@ export async function startJob(verb, filters, group) {
   } = await get("dead-letters", { ...filters, limit: 1 });
   if (total === 0) return "No dead letter matches any more.";
   const until = new Date(Date.parse(newest.dead_at) + 1).toISOString();
-  const conditions = Object.entries(filters).map(([name, value]) => [
-    name === "error" ? "Error contains" : sentence(name),
-    code(value),
-  ]);
-  // The filter takes every error that contains the group's, which may be more than meant.
-  const { groups } = group
-    ? await get("dead-letters/summary", { ...filters, limit: 2 })
-    : { groups: [] };
-  const other = groups.find(({ error }) => error !== group.error);
   const answer = await confirm({
     title: `${sentence(verb)} ${count(total, "dead letter")}?`,
     body: [
-      facts(
-        conditions.length > 0 ? Object.fromEntries(conditions) : { Filter: "None: all of them" },
-      ),
-      other && banner("warning", "This also takes other errors,", "such as: ", other.error),
+      conditions(filters, group),
       element("p", CONSEQUENCES[verb]),
       verb === "replay" &&
         field("At most, per second", {
@@ -95,9 +98,7 @@ const COLUMNS = [
 ];
 
 export function jobsCard(jobs) {
-  const shown = jobs
-    .toSorted((one, other) => other.started_at.localeCompare(one.started_at))
-    .filter((job, index) => job.state === "running" || index < ENDED_SHOWN);
+  const shown = jobs.filter((job, index) => job.state === "running" || index < ENDED_SHOWN);
 
   return element(
     "div.stack",

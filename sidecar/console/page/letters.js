@@ -32,6 +32,7 @@ const FILTERS = {
   source: ["Source", "deliver or publish"],
   since: ["Since", "90m, or RFC 3339"],
   until: ["Until", "5m, or RFC 3339"],
+  group: ["Group"],
 };
 
 function filtersIn(values) {
@@ -46,7 +47,9 @@ function filterForm(query) {
     event.preventDefault();
     location.hash = address(PAGE, Object.fromEntries(new FormData(event.target)));
   };
-  const fields = Object.entries(FILTERS).map(([name, [label, placeholder]]) =>
+  // Nobody types a group's id: its field appears once a group's link has set it.
+  const shown = Object.entries(FILTERS).filter(([name]) => name !== "group" || query.group);
+  const fields = shown.map(([name, [label, placeholder]]) =>
     field(label, {
       name,
       placeholder,
@@ -78,7 +81,7 @@ const jobButtons = (filters, suffix, [replayKind, discardKind], group) => [
 ];
 
 function groupsCard({ groups, total, others }, filters) {
-  const narrowed = (group) => ({ ...filters, ...filtersIn(group) });
+  const narrowed = (group) => ({ ...filters, group: group.id });
   const share = (group) =>
     element("progress.share", { max: total, value: group.count, "aria-label": "Share" });
   const columns = [
@@ -98,7 +101,7 @@ function groupsCard({ groups, total, others }, filters) {
   return card(
     "By error",
     [],
-    table(columns, groups, (group) => JSON.stringify(filtersIn(group))),
+    table(columns, groups, (group) => group.id),
     others > 0 &&
       element("footer", `${number(others)} more have other errors. Filter to find them.`),
   );
@@ -153,9 +156,10 @@ export const letters = {
   head({ query, data }) {
     const total = data?.page.total;
     const suffix = total > 0 && ` ${isFiltered(query) ? "these" : "all"} ${number(total)}`;
+    const group = query.group ? data?.summary.groups[0] : undefined;
 
     return [
-      heading("Dead letters", suffix && jobButtons(filtersIn(query), suffix, ["primary"])),
+      heading("Dead letters", suffix && jobButtons(filtersIn(query), suffix, ["primary"], group)),
       filterForm(query),
     ];
   },
