@@ -1,5 +1,6 @@
 """The console, in a real browser."""
 
+import contextlib
 import re
 from urllib.parse import urljoin, urlsplit
 
@@ -8,8 +9,11 @@ from playwright.sync_api import expect
 
 from browser import button, card, chromium, forwarded, link_to
 from dead_letter_support import COMPACTED, ids, letter_id, letter_record, subscription
-from harness import SANITIZED, Reply
+from harness import SANITIZED, Reply, unique
+from harness.database import SERVERS, Outbox
 from harness.support import PATIENCE_S
+from mirroring import mirror
+from transacting import PATIENT, answering, begin, deeds, saga
 
 pytestmark = pytest.mark.xdist_group("console")
 
@@ -102,7 +106,7 @@ def test_the_overview_follows_the_sidecar(page, topic, app, link, make_sidecar):
     for number in range(3):
         sidecar.publish(topic, str(number)).expect(202)
     expect(figure(orders, "Acked")).to_have_text("3")
-    expect(orders.locator("path.line.good")).to_be_attached()
+    expect(orders.locator("path.area.good")).to_be_visible()
     button(orders, "Pause").press("Enter")
     expect(button(orders, "Resume")).to_be_focused()
     assert sidecar.get("/v1/subscriptions/orders").json()["paused"]
@@ -164,8 +168,7 @@ def test_letters_are_paged_filtered_and_replayed_by_group(page, app, with_letter
     expect(rows).to_have_count(5)
 
     button(groups.first, "Discard…").click()
-    expect(page.get_by_role("dialog")).to_contain_text("Discard 30 dead letters?")
-    expect(page.get_by_role("dialog")).to_contain_text("also takes other errors")
+    expect(page.get_by_role("dialog")).to_contain_text("Discard 27 dead letters?")
     page.keyboard.press("Enter")  # The focus starts on Cancel.
     button(groups.last, "Replay…").click()
     button(page, "Replay 3").click()
@@ -180,6 +183,55 @@ def test_letters_are_paged_filtered_and_replayed_by_group(page, app, with_letter
     page.get_by_label("Error contains").fill("a&b")
     page.keyboard.press("Enter")
     expect(page.get_by_text("No dead letter matches")).to_be_visible()
+
+
+@pytest.mark.parametrize(
+    "own", [{"error": "no stock"}, {"error": ""}, {"error": "no stock left", "topic": ""}]
+)
+def test_discarding_a_group_takes_no_other_letter(page, with_letters, own):
+    others = [{"error": "no stock left"}, {"error": "NO STOCK"}]
+    sidecar = with_letters([*others, own, own])
+    page.goto(f"{sidecar.url}/console#/dead-letters")
+
+    button(card(page, "By error").locator("tbody tr").first, "Discard…").click()
+    expect(figure(page.get_by_role("dialog"), "Error")).to_have_text(own["error"] or "None given")
+    button(page, "Discard 2").click()
+
+    expect(card(page, "Jobs")).to_contain_text("2 of 2 resolved")
+    assert ids(sidecar) == [letter_id(1), letter_id(0)]
+
+
+def test_a_job_is_stopped_from_the_page_of_its_group(page, app, with_letters):
+    sidecar = with_letters([{"error": "no stock"}] * 3 + [{"error": "no stock left"}])
+    page.goto(f"{sidecar.url}/console#/dead-letters")
+    link_to(page, "no stock").click()
+    button(page, "Replay these 3…").click()
+    expect(figure(page.get_by_role("dialog"), "Error")).to_have_text("no stock")
+    page.get_by_label("At most, per second").fill("0.001")
+    page.keyboard.press("Enter")
+    expect(card(page, "Jobs")).to_contain_text("1 of 3 resolved")
+
+    button(page, "Stop").click()
+
+    expect(card(page, "Jobs")).to_contain_text("cancelled")
+    expect(button(page, "Stop")).to_have_count(0)
+    assert (len(app.calls), len(ids(sidecar))) == (1, 3)
+
+
+def test_a_held_up_topic_is_abandoned(page, sidecar):
+    misspelt = unique("misspelt")
+    for number in range(3):
+        sidecar.publish(misspelt, str(number)).expect(202)
+    page.goto(f"{sidecar.url}/console")
+    expect(page.get_by_text(f"Kafka does not take {misspelt}.")).to_be_visible()
+
+    button(page, "Abandon…").click()
+    expect(page.get_by_role("dialog")).to_contain_text("now 3 messages")
+    button(page, "Abandon").click()
+
+    expect(page.get_by_role("status")).to_have_text("Moving 3 messages to the dead letters.")
+    assert {letter["topic"] for letter in sidecar.wait_for_dead_letters(3)} == {misspelt}
+    expect(button(page, "Abandon…")).to_have_count(0)
 
 
 def test_only_the_letters_agreed_to_are_resolved(page, kafka, app_name, with_letters):
@@ -224,12 +276,64 @@ def test_a_stuck_transaction_is_shown_retried_and_resolved(page, app, make_sidec
     assert sidecar.get(path).json()["note"] == "put back by hand"
 
 
+@pytest.mark.parametrize(
+    ("choice", "state", "then"),
+    [("It took effect", "committed", "action 02"), ("not happen", "rolled back", "compensate 01")],
+)
+def test_an_undecided_transaction_goes_the_way_chosen(page, app, make_sidecar, choice, state, then):
+    app.answer = answering({"action 01": 500})
+    sidecar = make_sidecar(transactions=PATIENT)
+    begin(sidecar, "t", saga(app)).expect(202)
+    page.goto(f"{sidecar.url}/console#/transactions/t")
+
+    button(page, "Resolve…").click()
+    button(page, "Resolve").click()
+    expect(page.get_by_role("dialog")).to_be_visible()  # Nothing is chosen for a person.
+    page.get_by_label(choice).check()
+    button(page, "Resolve").click()
+
+    expect(figure(page, "State")).to_have_text(state)
+    expect(figure(page, "Decision")).to_contain_text("by person")
+    assert deeds(app) == ["action 01", then]
+
+
+def test_an_outbox_at_work_is_shown(page, topic, make_sidecar):
+    with contextlib.closing(SERVERS["postgresql"]()) as server:
+        outbox = Outbox(server.start())
+        sidecar = make_sidecar(outbox=outbox.settings())
+        page.goto(f"{sidecar.url}/console")
+        shown = card(page, "Outbox relaying")
+        expect(figure(shown, "Relayed")).to_have_text("0")
+
+        outbox.insert([(topic, "k", b"order")] * 3 + [("no such", "k", b"order")])
+
+        expect(figure(shown, "Relayed")).to_have_text("3")
+        expect(shown.locator("path.area.good")).to_be_visible()
+        link_to(figure(shown, "Dead-lettered"), "1").click()
+        expect(card(page, "By error")).to_contain_text("outbox row 4")
+        sidecar.stop()
+
+
+def test_a_mirror_at_work_is_shown(page, east, west, shared_topic, make_site_sidecar):
+    sidecar = make_site_sidecar(east, mirror(shared_topic, west.kafka.address, far_site="west"))
+    page.goto(f"{sidecar.url}/console")
+    shown = card(page, "east → west")
+    expect(figure(shown, "Copied")).to_have_text("0")
+
+    east.kafka.produce(shared_topic, ["order"] * 3)
+
+    expect(figure(shown, "Copied")).to_have_text("3")
+    expect(shown.get_by_role("heading")).to_contain_text("copying")
+    expect(shown.locator("path.area.good")).to_be_visible()
+    button(shown, "Pause").click()
+    expect(shown.get_by_role("heading")).to_contain_text("paused")
+
+
 def test_an_outbox_and_a_mirror_that_cannot_connect_are_shown(page, topic, link, make_sidecar):
     link.cut()
-    mirror = {"kafka": {"bootstrap.servers": link.address}}
     sidecar = make_sidecar(
         site="east",
-        subscriptions=[{"name": "to-west", "topics": [topic], "mirror": mirror}],
+        subscriptions=[mirror(topic, link.address, name="to-west")],
         outbox={"url": f"postgresql://app@{link.address}/shop"},
     )
     page.goto(f"{sidecar.url}/console")

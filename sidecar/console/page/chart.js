@@ -18,12 +18,15 @@ export function record(status) {
   samples = [...samples.filter((sample) => at - sample.at <= SPAN_MS), { at, status }];
 }
 
+/** The first rate is given for both ends of its interval, since one point draws no line. */
 function ratesOf(counter) {
-  return samples.slice(1).map(({ at, status }, index) => {
+  const ageOf = ({ at }) => samples.at(-1).at - at;
+  const rates = samples.slice(1).map((sample, index) => {
     const before = samples[index];
-    const growth = Math.max(counter(status) - counter(before.status), 0);
-    return { age: samples.at(-1).at - at, value: (1000 * growth) / (at - before.at) };
+    const growth = Math.max(counter(sample.status) - counter(before.status), 0);
+    return { age: ageOf(sample), value: (1000 * growth) / (sample.at - before.at) };
   });
+  return rates.length > 0 ? [{ ...rates[0], age: ageOf(samples[0]) }, ...rates] : [];
 }
 
 /** The next of 1, 2, 5, 10, 20 and so on. */

@@ -29,7 +29,7 @@ export const age = (seconds) => (seconds > 0 ? duration(1000 * seconds) : "–")
 
 export function relative(time) {
   const past = Math.round((Date.now() - new Date(time)) / 1000) * 1000;
-  if (past === 0) return "now";
+  if (past === 0) return "just now";
   return past > 0 ? `${duration(past)} ago` : `in ${duration(-past)}`;
 }
 

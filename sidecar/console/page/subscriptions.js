@@ -21,6 +21,9 @@ function stateBadge({ state, breaker_open: breakerOpen, mirror }) {
   return breakerOpen ? badge("breaker open", "bad") : badge(state, "good");
 }
 
+const deadLettered = ({ name, dead_lettered: total }) =>
+  link(address("dead-letters", { subscription: name }), number(total));
+
 function subscriptionCard(subscription, index) {
   const { name, mode, topics, partitions } = subscription;
   const own = (status) => status.subscriptions[index];
@@ -44,10 +47,7 @@ function subscriptionCard(subscription, index) {
         "In flight": number(subscription.in_flight),
         Retrying: number(subscription.retrying),
         Acked: number(subscription.acked),
-        "Dead-lettered": link(
-          address("dead-letters", { subscription: name }),
-          number(subscription.dead_lettered),
-        ),
+        "Dead-lettered": deadLettered(subscription),
       }),
       rateChart(
         ["Acked", "good", (status) => own(status).acked],
@@ -74,10 +74,7 @@ function mirrorCard(subscription, index) {
         "In flight": number(subscription.in_flight),
         Copied: number(mirror.copied),
         Skipped: number(mirror.skipped),
-        "Dead-lettered": link(
-          address("dead-letters", { subscription: name }),
-          number(subscription.dead_lettered),
-        ),
+        "Dead-lettered": deadLettered(subscription),
       }),
       rateChart(
         ["Copied", "good", (status) => own(status).copied],
