@@ -12,7 +12,7 @@ static const struct property fixed[] = {
      * librdkafka puts in the queue, which would otherwise stall the first for a second. */
     {"queued.max.messages.kbytes", "1"},
     {"queued.min.messages", "100"},
-    {"fetch.wait.max.ms", "5"}, /* A waiting fetch holds up the connection's next request. */
+    {"fetch.wait.max.ms", "0"}, /* A waiting fetch holds up the connection's next request. */
     {0},
 };
 
@@ -55,6 +55,14 @@ static rd_kafka_resp_err_t take_all(struct kafka_run *run, rd_kafka_topic_t *top
     return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
+/* Records left in the queue would count as a full one, and hold the next run up for a second. */
+static void stop_reading(rd_kafka_topic_t *topic, int32_t partition)
+{
+    rd_kafka_consume_stop(topic, partition);
+    for (rd_kafka_message_t *left; (left = rd_kafka_consume(topic, partition, 0)) != NULL;)
+        rd_kafka_message_destroy(left);
+}
+
 int kafka_run_read(struct kafka_run *run, struct kafka_query *query)
 {
     rd_kafka_topic_t *topic =
@@ -64,7 +72,7 @@ int kafka_run_read(struct kafka_run *run, struct kafka_query *query)
     run->exhausted = false;
     if (topic != NULL && rd_kafka_consume_start(topic, run->partition, run->next_offset) == 0) {
         code = take_all(run, topic, kafka_query_time_left_ms(query));
-        rd_kafka_consume_stop(topic, run->partition);
+        stop_reading(topic, run->partition);
     } else {
         code = rd_kafka_last_error();
     }
