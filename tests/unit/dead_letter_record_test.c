@@ -256,6 +256,24 @@ static void only_exact_keys_are_a_letter_s(void **state)
     assert_int_equal(letter_record_read(&(struct message){0}).kind, LETTER_RECORD_UNREADABLE);
 }
 
+static void a_letter_whose_fault_is_its_topic_can_be_read(void **state)
+{
+    static const char TOO_LONG[1000];
+    const struct bytes topics[] = {BYTES_NULL, BYTES(""), {TOO_LONG, sizeof(TOO_LONG)}};
+
+    for (size_t i = 0; i < COUNT_OF(topics); i++) {
+        CLEANUP(letter_encoding_free) struct letter_encoding encoding = {0};
+        struct failure failure = {FAILURE_PUBLISH, 1, NULL, {.topic = topics[i]}, -1, &ATTEMPT, 1};
+        struct letter *letter = letter_of_failure("billing", &failure, 2000);
+
+        assert_true(letter_encode(letter, MIB, &encoding));
+        struct message head = head_of(letter, &encoding);
+
+        assert_int_equal(letter_record_read(&head).kind, LETTER_RECORD_HEAD);
+        letter_free(letter);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -265,6 +283,7 @@ int main(void)
         cmocka_unit_test(a_reused_message_id_with_other_content_is_another_letter),
         cmocka_unit_test(a_failed_replay_changes_only_the_head),
         cmocka_unit_test(damage_never_passes_for_another_value),
+        cmocka_unit_test(a_letter_whose_fault_is_its_topic_can_be_read),
         cmocka_unit_test(only_exact_keys_are_a_letter_s),
     };
 
