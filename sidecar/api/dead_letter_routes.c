@@ -69,7 +69,7 @@ static bool call_succeeded(struct call *call, const struct error *err)
         return call->request != NULL;
     json_t *extra =
         err->kind == ERROR_UNAVAILABLE
-            ? json_pack("{s:o}", "index", letter_follower_status(call->services->follower))
+            ? json_pack("{s:o}", "index", letter_indexer_status(call->services->indexer))
             : NULL;
 
     http_reply_problem(call->request, err, extra);

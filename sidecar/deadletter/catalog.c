@@ -52,6 +52,20 @@ int catalog_locate(struct letter_catalog *catalog, const struct letter_id *id,
     return found;
 }
 
+int catalog_append_summary(struct letter_catalog *catalog, struct letter_place place,
+                           struct buffer *out, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer key = {0};
+    CLEANUP(buffer_free) struct buffer value = {0};
+    int found =
+        index_get(catalog->index, catalog_place_key(&key, SECTION_SUMMARY, place), &value, err);
+
+    if (found == 0)
+        return error_set(err, ERROR_IO, "a summary is missing");
+    buffer_append(out, buffer_bytes(&value));
+    return found < 0 ? -1 : 0;
+}
+
 static int load_state(struct letter_catalog *catalog, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer key = {0};
@@ -97,6 +111,7 @@ void letter_catalog_close(struct letter_catalog *catalog)
 
 int letter_catalog_clear(struct letter_catalog *catalog, struct error *err)
 {
+    catalog->clearings++;
     catalog->total = 0;
     buffer_free(&catalog->bookmark);
     return index_clear(catalog->index, err);

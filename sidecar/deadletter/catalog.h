@@ -1,5 +1,5 @@
-/* The index of the dead-letter topic, on disk: this file changes it, and search.h reads it. Every
- * call that takes a catalog blocks; make them on a worker, one at a time. */
+/* The index of the dead-letter topic, on disk: this file changes it, and search.h and selection.h
+ * read it. Every call that takes a catalog blocks; make them on a worker, one at a time. */
 #pragma once
 
 #include "sidecar/deadletter/record.h"

@@ -1,4 +1,4 @@
-/* How the catalog lies in its index. Private to catalog.c and search.c. */
+/* How the catalog lies in its index. Private to the files that change and search it. */
 #pragma once
 
 #include "sidecar/deadletter/block.h"
@@ -18,6 +18,7 @@ struct letter_catalog {
     struct index *index;
     uint64_t total;
     struct buffer bookmark;
+    uint64_t clearings; /* After one, a place may mean another letter. */
 };
 
 /* These replace the contents of `key`, and return them. */
@@ -37,3 +38,7 @@ static inline struct letter_place catalog_block_of(struct letter_place place)
 /* Returns 1, 0 if there is no such letter, or -1. */
 int catalog_locate(struct letter_catalog *catalog, const struct letter_id *id,
                    struct letter_place *out, struct error *err);
+
+/* Appends the packed summary of the letter whose head is at `place`, which must exist. */
+int catalog_append_summary(struct letter_catalog *catalog, struct letter_place place,
+                           struct buffer *out, struct error *err);

@@ -30,7 +30,8 @@ struct dead_letters {
     char *topic;
     char *index_path;
     struct letter_writer *writer;
-    struct dead_letter_services services; /* Zero until the start. */
+    struct letter_tasks *tasks; /* This and the services are zero until the start. */
+    struct dead_letter_services services;
     struct timer *stop_timer;
     uint64_t parked;
 };
@@ -97,24 +98,32 @@ void dead_letters_start(struct dead_letters *letters, struct publisher *publishe
     struct dead_letter_services *services = &letters->services;
 
     letter_writer_check_topic(letters->writer);
-    services->follower = letter_follower_new(&(struct letter_follower_parts){
+    letters->tasks = letter_tasks_new(letters->loop, letters->index_path);
+    services->indexer = letter_indexer_new(&(struct letter_indexer_parts){
         .loop = letters->loop,
         .kafka = letters->kafka,
         .topic = letters->topic,
-        .catalog_path = letters->index_path,
-        .refresh_ms = letters->settings->refresh_ms,
+        .tasks = letters->tasks,
         .on_topic_missing = on_topic_missing,
         .context = letters->writer,
+    });
+    services->follower = letter_follower_new(&(struct letter_follower_parts){
+        .loop = letters->loop,
+        .indexer = services->indexer,
+        .tasks = letters->tasks,
+        .refresh_ms = letters->settings->refresh_ms,
     });
     services->desk = letter_desk_new(&(struct letter_desk_parts){
         .loop = letters->loop,
         .app = letters->kafka->app,
         .follower = services->follower,
+        .reader = letter_indexer_reader(services->indexer),
         .writer = letters->writer,
         .publisher = publisher,
         .subscriptions = subscriptions,
     });
-    services->jobs = letter_jobs_new(letters->loop, services->follower, services->desk);
+    services->jobs = letter_jobs_new(
+        &(struct letter_job_parts){letters->loop, services->follower, services->desk});
 }
 
 void dead_letters_stop(struct dead_letters *letters, uint64_t timeout_ms, done_fn *done,
@@ -177,11 +186,11 @@ json_t *dead_letters_status(const struct dead_letters *letters)
 
     return json_pack("{s:s, s:b, s:I, s:I, s:I, s:o, s:o}", "topic", letters->topic, "expiring",
                      letter_writer_topic_expires(letters->writer), "total",
-                     (json_int_t)letter_follower_total(services->follower), "waiting",
+                     (json_int_t)letter_tasks_total(letters->tasks), "waiting",
                      (json_int_t)letter_writer_backlog(letters->writer), "replaying",
                      (json_int_t)letter_desk_counts(services->desk).replaying, "trouble",
                      json_readable(bytes_of(letter_writer_trouble(letters->writer))), "index",
-                     letter_follower_status(services->follower));
+                     letter_indexer_status(services->indexer));
 }
 
 static const struct metric TOTAL = {"outrider_dead_letters", METRIC_GAUGE,
@@ -204,7 +213,7 @@ void dead_letters_metrics(const struct dead_letters *letters, struct metrics *ou
 {
     struct letter_desk_counts counts = letter_desk_counts(letters->services.desk);
 
-    metrics_add(out, &TOTAL, NULL, (double)letter_follower_total(letters->services.follower));
+    metrics_add(out, &TOTAL, NULL, (double)letter_tasks_total(letters->tasks));
     metrics_add(out, &WAITING, NULL, (double)letter_writer_backlog(letters->writer));
     metrics_add(out, &BLOCKED, NULL, letter_writer_trouble(letters->writer) != NULL);
     metrics_add(out, &EXPIRING, NULL, letter_writer_topic_expires(letters->writer));

@@ -56,6 +56,7 @@ void dead_letters_find_at(struct dead_letters *letters, const char *subscription
 
 /* The parts that the API works with. */
 struct dead_letter_services {
+    struct letter_indexer *indexer;
     struct letter_follower *follower;
     struct letter_desk *desk;
     struct letter_jobs *jobs;

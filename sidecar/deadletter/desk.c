@@ -1,28 +1,20 @@
 #include "sidecar/deadletter/desk.h"
 
 #include "base/clock.h"
-#include "base/hash.h"
 #include "base/log.h"
+#include "base/memory.h"
 #include "base/timer.h"
+#include "sidecar/deadletter/claims.h"
 
 enum {
     REPLAYS_MAX = 4096,
     REPLAYS_SIZE_MAX = 24 * MIB,
 };
 
-/* The errands that would change one letter take turns, each from its look-up until Kafka has its
- * write. So none acts on what another has just made untrue. */
-struct claim {
-    struct letter_id id;
-    struct list turns; /* The first errand has its turn. */
-    bool replaying;    /* A replay gives up its turn while the application has the message. */
-    UT_hash_handle hh;
-};
-
 struct letter_desk {
     struct letter_desk_parts parts;
     struct letter_loader *loader;
-    struct claim *claims;
+    struct letter_claims claims;
     struct letter_desk_counts counts;
     uint64_t replays_size;
     size_t outcomes_unwritten;
@@ -31,21 +23,18 @@ struct letter_desk {
     void *stopped_context;
 };
 
-struct errand;
-typedef void step_fn(struct errand *errand);
-
+/* One read, discard or replay. */
 struct errand {
     struct letter_desk *desk;
     struct letter_id id;
     struct letter_task lookup;
     struct letter_entry entry;
-    struct claim *claim;
-    struct list turn;
-    step_fn *on_turn;
+    struct letter_turn turn;
     void (*on_lookup)(struct errand *errand, const struct error *err);
 
     struct letter *letter; /* A replay's. */
     uint64_t size_held;
+    char *failure; /* Why it failed again. */
 
     letter_loaded_fn *loaded;
     result_fn *done; /* Of a discard, or of a replay's start. */
@@ -66,6 +55,7 @@ static void errand_free(struct errand *errand)
 {
     letter_entry_free(&errand->entry);
     letter_free(errand->letter);
+    free(errand->failure);
     free(errand);
 }
 
@@ -83,51 +73,23 @@ static void on_lookup_done(struct letter_task *task, const struct error *err)
     errand->on_lookup(errand, err);
 }
 
-static void look_up(struct errand *errand)
+static void look_up(void *context)
 {
+    struct errand *errand = context;
+
     letter_entry_free(&errand->entry);
     errand->lookup = (struct letter_task){run_lookup, on_lookup_done};
     letter_follower_ask(errand->desk->parts.follower, &errand->lookup);
 }
 
-static struct claim *find_claim(const struct letter_desk *desk, const struct letter_id *id)
+static void take_turn(struct errand *errand, done_fn *step)
 {
-    struct claim *claim;
-
-    HASH_FIND(hh, desk->claims, id->text, LETTER_ID_SIZE, claim);
-    return claim;
-}
-
-static void take_turn(struct errand *errand, step_fn *step)
-{
-    struct claim *claim = find_claim(errand->desk, &errand->id);
-
-    if (claim == NULL) {
-        claim = NEW(struct claim);
-        claim->id = errand->id;
-        list_init(&claim->turns);
-        HASH_ADD(hh, errand->desk->claims, id.text, LETTER_ID_SIZE, claim);
-    }
-    errand->claim = claim;
-    errand->on_turn = step;
-    list_append(&claim->turns, &errand->turn);
-    if (claim->turns.next == &errand->turn)
-        step(errand);
+    letter_turn_take(&errand->desk->claims, &errand->id, &errand->turn, step, errand);
 }
 
 static void end_turn(struct errand *errand)
 {
-    struct claim *claim = errand->claim;
-
-    list_remove(&errand->turn);
-    if (!list_is_empty(&claim->turns)) {
-        struct errand *next = LIST_FIRST(&claim->turns, struct errand, turn);
-
-        next->on_turn(next);
-    } else if (!claim->replaying) {
-        HASH_DEL(errand->desk->claims, claim);
-        free(claim);
-    }
+    letter_turn_end(&errand->desk->claims, &errand->turn);
 }
 
 static void read_ends(void *context, struct letter *letter, const struct error *err)
@@ -185,16 +147,21 @@ void letter_desk_discard(struct letter_desk *desk, const struct letter_id *id, r
     take_turn(errand, look_up);
 }
 
-/* Ends a replay that has its turn, and tells `handler` how. */
+/* Ends a replay that holds no turn, and tells `handler` how. */
 static void replay_ends(struct errand *errand, result_fn *handler, const struct error *err)
 {
     errand->desk->counts.replaying--;
     errand->desk->replays_size -= errand->size_held;
-    errand->claim->replaying = false;
-    end_turn(errand);
+    letter_claims_mark_replaying(&errand->desk->claims, &errand->id, false);
     if (handler != NULL)
         handler(errand->context, err);
     errand_free(errand);
+}
+
+static void replay_cannot_start(struct errand *errand, const struct error *why)
+{
+    end_turn(errand);
+    replay_ends(errand, errand->done, why);
 }
 
 static void outcome_ends(struct errand *errand, const struct error *err)
@@ -203,6 +170,7 @@ static void outcome_ends(struct errand *errand, const struct error *err)
 
     if (--desk->outcomes_unwritten == 0 && desk->stopped != NULL)
         timer_soon(desk->stop_timer);
+    end_turn(errand);
     replay_ends(errand, errand->ended, err);
 }
 
@@ -215,8 +183,10 @@ static void on_resolved(void *context, const struct error *err)
     outcome_ends(errand, err);
 }
 
-static void resolve(struct errand *errand)
+static void resolve(void *context)
 {
+    struct errand *errand = context;
+
     letter_writer_erase(errand->desk->parts.writer, &errand->entry, on_resolved, errand);
 }
 
@@ -232,7 +202,8 @@ static void on_failure_recorded(void *context)
     struct errand *errand = context;
     struct error why;
 
-    error_set(&why, ERROR_REFUSED, "dead letter %s failed again", errand->id.text);
+    error_set(&why, ERROR_REFUSED, "dead letter %s failed again: %s", errand->id.text,
+              errand->failure);
     outcome_ends(errand, &why);
 }
 
@@ -257,13 +228,14 @@ static void replay_failed(struct errand *errand, const struct failure *failure)
 
     letter_free(errand->letter);
     errand->letter = updated;
+    errand->failure = bytes_to_text(updated->summary.error);
     errand->on_lookup = record_failure;
     errand->desk->counts.failed_again++;
     errand->desk->outcomes_unwritten++;
     take_turn(errand, look_up);
 }
 
-static void end_cut_short(struct errand *errand)
+static void replay_cut_short(struct errand *errand)
 {
     struct error why;
 
@@ -282,20 +254,28 @@ static void on_delivered(void *context, enum replay_outcome outcome, const struc
         replay_failed(context, failure);
         return;
     case REPLAY_CUT_SHORT:
-        take_turn(context, end_cut_short);
+        replay_cut_short(context);
         return;
     }
 }
 
 static void on_republished(void *context, const struct error *err)
 {
+    struct errand *errand = context;
+
     if (err == NULL) {
-        replay_succeeded(context);
+        replay_succeeded(errand);
+        return;
+    }
+    /* No fault of the message, so whoever follows the replay may try again. Where nobody does, only
+     * the letter's history can tell of it. */
+    if (err->kind == ERROR_UNAVAILABLE && errand->ended != NULL) {
+        replay_ends(errand, errand->ended, err);
         return;
     }
     struct failed_attempt attempt = {1, .at_ms = clock_wall_ms(), .error = bytes_of(err->message)};
 
-    replay_failed(context,
+    replay_failed(errand,
                   &(struct failure){.attempts = 1, .history = &attempt, .history_count = 1});
 }
 
@@ -321,7 +301,7 @@ static void replay_hands_over(void *context, struct letter *letter, const struct
 
     errand->letter = letter;
     if (err != NULL || hand_over(errand, &why) < 0) {
-        replay_ends(errand, errand->done, err != NULL ? err : &why);
+        replay_cannot_start(errand, err != NULL ? err : &why);
         return;
     }
     end_turn(errand);
@@ -357,7 +337,7 @@ static void replay_loads(struct errand *errand, const struct error *err)
     struct error why;
 
     if (err != NULL || admit_replay(desk, &errand->entry.summary, &why) < 0) {
-        replay_ends(errand, errand->done, err != NULL ? err : &why);
+        replay_cannot_start(errand, err != NULL ? err : &why);
         return;
     }
     errand->size_held = errand->entry.summary.size;
@@ -376,16 +356,14 @@ int letter_desk_replay(struct letter_desk *desk, const struct letter_id *id,
     errand->ended = handlers.ended;
     errand->on_lookup = replay_loads;
     desk->counts.replaying++;
+    letter_claims_mark_replaying(&desk->claims, id, true);
     take_turn(errand, look_up);
-    errand->claim->replaying = true;
     return 0;
 }
 
 bool letter_desk_is_replaying(const struct letter_desk *desk, const struct letter_id *id)
 {
-    const struct claim *claim = find_claim(desk, id);
-
-    return claim != NULL && claim->replaying;
+    return letter_claims_is_replaying(&desk->claims, id);
 }
 
 static void on_stop_timer(void *context)
@@ -413,7 +391,7 @@ struct letter_desk *letter_desk_new(const struct letter_desk_parts *parts)
     struct letter_desk *desk = NEW(struct letter_desk);
 
     desk->parts = *parts;
-    desk->loader = letter_loader_new(parts->loop, letter_follower_reader(parts->follower));
+    desk->loader = letter_loader_new(parts->loop, parts->reader);
     desk->stop_timer = timer_new(parts->loop, on_stop_timer, desk);
     return desk;
 }

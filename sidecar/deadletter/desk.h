@@ -13,6 +13,7 @@ struct letter_desk_parts {
     uv_loop_t *loop;
     const char *app;
     struct letter_follower *follower;
+    struct kafka_reader *reader; /* Of the dead-letter topic. */
     struct letter_writer *writer;
     struct publisher *publisher;
     struct subscriptions *subscriptions;
@@ -33,7 +34,8 @@ struct letter_replay_handlers {
     /* The message was handed over, or it was not: ERROR_CONFLICT if this pod cannot replay it. */
     result_fn *started;
     /* Optional, and only after a good start. It was acked and its letter is resolved, or else the
-     * letter stays; ERROR_REFUSED says that the message failed again. */
+     * letter stays: ERROR_REFUSED says that the message failed again, and ERROR_UNAVAILABLE that
+     * it could not be published just now. */
     result_fn *ended;
 };
 

@@ -1,19 +1,14 @@
-/* Keeps the catalog level with the dead-letter topic, builds it again whenever it can no longer be
- * trusted, and lets questions through only once it has caught up. Loop thread only; no callback
- * runs from within a call. */
+/* Decides when the catalog catches up with the dead-letter topic, and lets a question through only
+ * once it has. Loop thread only; no callback runs from within a call. */
 #pragma once
 
-#include "sidecar/deadletter/tasks.h"
-#include "sidecar/kafka/reader.h"
+#include "sidecar/deadletter/indexer.h"
 
 struct letter_follower_parts {
     uv_loop_t *loop;
-    const struct kafka_settings *kafka;
-    const char *topic;
-    const char *catalog_path;
+    struct letter_indexer *indexer;
+    struct letter_tasks *tasks; /* The indexer's. */
     uint64_t refresh_ms;
-    done_fn *on_topic_missing;
-    void *context;
 };
 
 struct letter_follower;
@@ -26,13 +21,3 @@ void letter_follower_ask(struct letter_follower *follower, struct letter_task *q
 
 /* Says that the topic has changed, so that the total is soon right again. */
 void letter_follower_nudge(struct letter_follower *follower);
-
-/* For fetching whole records, over the same connection. */
-struct kafka_reader *letter_follower_reader(const struct letter_follower *follower);
-
-uint64_t letter_follower_total(const struct letter_follower *follower);
-
-/* How often it has started over. Places from before then may mean other letters. */
-uint64_t letter_follower_rebuilds(const struct letter_follower *follower);
-
-json_t *letter_follower_status(const struct letter_follower *follower);

@@ -1,14 +1,9 @@
-/* Replays or discards all the letters that pass a filter, oldest first and a few at a time. A job
- * lives in this pod's memory; what it has not reached when the pod stops simply stays a dead
- * letter. Loop thread only; no callback runs from within a call. */
+/* This pod's bulk replays and discards: counts an order's letters, begins its job, and keeps the
+ * jobs for people to look at. They live in memory, so what a job has not reached when the pod stops
+ * simply stays a dead letter. Loop thread only; no callback runs from within a call. */
 #pragma once
 
-#include "sidecar/deadletter/desk.h"
-
-enum letter_action {
-    LETTER_REPLAY,
-    LETTER_DISCARD,
-};
+#include "sidecar/deadletter/job.h"
 
 struct letter_order {
     enum letter_action action;
@@ -19,8 +14,7 @@ struct letter_order {
 
 struct letter_jobs;
 
-struct letter_jobs *letter_jobs_new(uv_loop_t *loop, struct letter_follower *follower,
-                                    struct letter_desk *desk);
+struct letter_jobs *letter_jobs_new(const struct letter_job_parts *parts);
 
 /* Takes `job`, which is NULL after an error. */
 typedef void letter_job_fn(void *context, json_t *job, const struct error *err);
@@ -29,7 +23,7 @@ typedef void letter_job_fn(void *context, json_t *job, const struct error *err);
 void letter_jobs_start(struct letter_jobs *jobs, struct letter_order *order, letter_job_fn *done,
                        void *context);
 
-/* Both return the job, or NULL with ERROR_NOT_FOUND. Cancelling lets what has begun run on. */
+/* Both return the job, or NULL with ERROR_NOT_FOUND. */
 json_t *letter_jobs_show(const struct letter_jobs *jobs, struct bytes id, struct error *err);
 json_t *letter_jobs_cancel(struct letter_jobs *jobs, struct bytes id, struct error *err);
 

@@ -53,27 +53,3 @@ int letter_search_page(struct letter_catalog *catalog, const struct letter_filte
  * them. NULL after an error. */
 json_t *letter_search_groups(struct letter_catalog *catalog, const struct letter_filter *filter,
                              size_t limit, struct error *err);
-
-struct letter_span {
-    int32_t partition;
-    int64_t next_offset;
-    int64_t last_offset;
-};
-
-/* The letters that passed a filter at one moment, kept as the offsets that they lie between. What
- * is written later, such as a failed replay, lies beyond. */
-struct letter_selection {
-    uint64_t total;
-    struct letter_span *spans; /* For the caller to free. */
-    size_t span_count;
-    size_t span_capacity;
-};
-
-int letter_search_select(struct letter_catalog *catalog, const struct letter_filter *filter,
-                         struct letter_selection *out, struct error *err);
-
-/* Takes up to `limit` letters off the selection, in the topic's order, and appends their packed
- * summaries. It appends none once the selection is used up. */
-int letter_search_take(struct letter_catalog *catalog, const struct letter_filter *filter,
-                       struct letter_selection *selection, size_t limit, struct buffer *summaries,
-                       struct error *err);

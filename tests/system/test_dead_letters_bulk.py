@@ -16,7 +16,7 @@ from dead_letter_support import (
     subscription,
     time_text,
 )
-from harness import Record, wait_until
+from harness import Record, outrider, unique, wait_until
 
 COUNT = 1200
 START = 1_700_000_000
@@ -94,6 +94,20 @@ def test_the_summary_counts_by_error(stocked):
     assert (summary["total"], summary["others"]) == (800, 160)
 
 
+def test_a_group_s_id_selects_exactly_that_group_on_any_pod(stocked, make_sidecar):
+    groups = stocked.get(f"{PATH}/summary").expect(200)["groups"]
+    other = make_sidecar()
+    assert len(groups) == 8
+    for group in groups:
+        members = {name: group[name] for name in ("subscription", "topic", "error")}
+        expected = [letter_id(n) for n in range(COUNT) if members.items() <= facts(n).items()]
+        assert sorted(ids(other, group=group["id"].upper())) == expected
+
+    words = ["dead-letters", "discard", "--group", groups[0]["id"], "--yes"]
+    assert "480 of 480" in outrider(*words, "--set", f"listen={stocked.address}").stdout
+    assert stocked.get(f"{PATH}/summary").expect(200)["groups"] == groups[1:]
+
+
 def test_a_wrong_request_changes_nothing_and_names_its_fault(stocked):
     for name, value in [("limit", 0), ("since", "noon"), ("source", "x"), ("cursor", "x")]:
         assert name in stocked.get(PATH, **{name: value}).problem(400)
@@ -104,6 +118,7 @@ def test_a_wrong_request_changes_nothing_and_names_its_fault(stocked):
         ('{"all":false,"rate":5}', '"all":true'),
         ('{"subscripton":"s"}', "subscripton"),
         ('{"subscription":"","all":true}', "subscription"),
+        ('{"group":"billing.orders"}', "group in the summary"),
         ('{"subscription":null,"all":true}', "subscription"),
         ('{"all":true,"dry_run":"yes"}', "dry_run"),
         ('{"all":true,"rate":0}', "rate"),
@@ -134,6 +149,13 @@ def test_a_replay_of_all_tries_each_once_and_keeps_what_it_could_not_deliver(sto
     assert page(stocked)["total"] == 404
 
 
+def test_a_job_tells_why_a_letter_failed_again(stocked, app):
+    app.answer = lambda _: reject("no stock")
+    job = start(stocked, "replay", key="k1", subscription="s")
+    assert finished(stocked, job) == (8, 0, 8, 0)
+    assert progress(stocked, job)["last_error"].endswith("rejected: no stock")
+
+
 def test_a_job_keeps_to_its_rate_shows_progress_and_can_be_cancelled(stocked, app):
     began = time.monotonic()
     job = start(stocked, "replay", subscription="s", rate=5)
@@ -145,10 +167,39 @@ def test_a_job_keeps_to_its_rate_shows_progress_and_can_be_cancelled(stocked, ap
     assert page(stocked)["total"] == COUNT - len(app.calls)
 
 
+def test_a_pod_runs_four_jobs_and_remembers_those_and_the_last_twenty(stocked):
+    slow = [start(stocked, "discard", key=f"k{n}", rate=0.001)["id"] for n in range(4)]
+    assert "4 jobs are running" in stocked.post(f"{PATH}/discard", json={"key": "x"}).problem(409)
+    stocked.delete(f"{PATH}/jobs/{slow.pop()}").expect(200)
+
+    empty = [start(stocked, "discard", key="x")["id"] for _ in range(21)]
+
+    listed = [job["id"] for job in stocked.get(f"{PATH}/jobs").expect(200)["jobs"]]
+    assert [each for each in reversed(listed) if each in slow + empty] == slow + empty[1:]
+
+
 def test_two_jobs_at_once_deliver_each_letter_once(stocked, app):
     jobs = [start(stocked, "replay", subscription="s") for _ in range(2)]
     assert sum(finished(stocked, job)[1] for job in jobs) == 800
     assert len(app.calls) == len({call.body for call in app.calls}) == 800
+
+
+def test_a_job_waits_while_the_journal_is_full(kafka, make_sidecar, app_name):
+    later, value = unique("later"), b"x" * 30_000
+    name = kafka.create_topic(f"{app_name}.dead-letters", config=COMPACTED)
+    kafka.produce(name, [letter_record(1, app_name, source="publish", topic=later, value=value)])
+    sidecar = make_sidecar(journal={"max_size": "8MiB"})
+    for size in (500_000, 20_000):
+        while sidecar.publish(later, bytes(size)).status == 202:
+            pass
+
+    job = start(sidecar, "replay", all=True)
+    assert "journal" in wait_until(lambda: progress(sidecar, job)["last_error"], "the refusal")
+    assert [each["error"] for each in page(sidecar)["dead_letters"]] == ["HTTP 500"]
+
+    kafka.create_topic(later)
+    assert finished(sidecar, job) == (1, 1, 0, 0)
+    assert [record.value for record in kafka.read(later)].count(value) == 1
 
 
 @pytest.mark.long

@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "sidecar/deadletter/bookmark.h"
 #include "sidecar/deadletter/search.h"
+#include "sidecar/deadletter/selection.h"
 #include "tests/unit/unit.h"
 
 enum {
@@ -183,14 +184,13 @@ static void pages_agree_with_a_plain_model_through_any_changes(void **state)
 static void a_selection_leaves_out_what_is_written_after_it(void **state)
 {
     struct world *world = *state;
-    struct letter_filter all = {0};
-    struct letter_selection selection = {0};
+    CLEANUP(letter_selection_free) struct letter_selection selection = {0};
     size_t count = 0;
     size_t before;
 
     write_any(world, 2000);
     apply(world);
-    assert_int_equal(letter_search_select(world->catalog, &all, &selection, &world->err), 0);
+    assert_int_equal(letter_selection_make(&selection, world->catalog, &world->err), 0);
     assert_int_equal(selection.total, model_total(world, any_letter));
     do {
         CLEANUP(buffer_free) struct buffer taken = {0};
@@ -199,7 +199,7 @@ static void a_selection_leaves_out_what_is_written_after_it(void **state)
         before = count;
         world->changes.size = 0;
         assert_int_equal(
-            letter_search_take(world->catalog, &all, &selection, 100, &taken, &world->err), 0);
+            letter_selection_take(&selection, world->catalog, 100, &taken, &world->err), 0);
         for (struct unpacker in = {buffer_bytes(&taken)}; in.rest.size > 0; count++) {
             letter_summary_unpack(&in, &letter);
             write_record(world, (size_t)letter.position.offset, LETTER_RECORD_HEAD);
@@ -207,7 +207,22 @@ static void a_selection_leaves_out_what_is_written_after_it(void **state)
         apply(world);
     } while (count > before && count <= selection.total);
     assert_int_equal(count, selection.total);
-    free(selection.spans);
+}
+
+static void a_selection_takes_nothing_from_a_catalog_that_was_built_again(void **state)
+{
+    struct world *world = *state;
+    CLEANUP(letter_selection_free) struct letter_selection selection = {0};
+    CLEANUP(buffer_free) struct buffer taken = {0};
+
+    write_any(world, 10);
+    apply(world);
+    assert_int_equal(letter_selection_make(&selection, world->catalog, &world->err), 0);
+    assert_int_equal(letter_catalog_clear(world->catalog, &world->err), 0);
+    apply(world);
+    assert_int_equal(letter_selection_take(&selection, world->catalog, 1, &taken, &world->err), -1);
+    assert_int_equal(world->err.kind, ERROR_CONFLICT);
+    assert_int_equal(taken.size, 0);
 }
 
 static void a_letter_is_found_by_the_start_of_its_id(void **state)
@@ -278,6 +293,8 @@ int main(void)
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_selection_leaves_out_what_is_written_after_it, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(
+            a_selection_takes_nothing_from_a_catalog_that_was_built_again, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_letter_is_found_by_the_start_of_its_id, set_up,
                                         tear_down),
         cmocka_unit_test(a_condition_that_is_unclear_is_refused),
