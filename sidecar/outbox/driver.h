@@ -6,7 +6,7 @@
 #include "sidecar/outbox/settings.h"
 
 enum {
-    COLUMNS_MAX = 4,
+    COLUMNS_MAX = 5,
     CONNECT_TIMEOUT_SECONDS = 5
 };
 
@@ -27,6 +27,7 @@ struct phrases {
     const char *payload;
     const char *headers;
     const char *created_us; /* A whole number from 0, never NULL. */
+    const char *length;     /* The function that measures a column as SUBSTR counts. */
     const char *ids_begin;  /* Around ids with commas between them. */
     const char *ids_end;
 };

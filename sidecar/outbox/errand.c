@@ -40,7 +40,7 @@ static int do_kind(struct errand *errand, struct error *err)
     case ERRAND_SETTLE:
         return settle(errand, err);
     case ERRAND_PING:
-        return outbox_table_ping(errand->table, err);
+        return outbox_table_execute(errand->table, "SELECT 1", err);
     case ERRAND_DELETE:
     case ERRAND_CLOSE:
         break;

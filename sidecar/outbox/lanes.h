@@ -3,7 +3,7 @@
  *
  *   listed ─▶ picked ─▶ launched ─▶ confirmed, or parked ─▶ finished ─▶ released
  *
- * A lane picks rows while the writer has room for its topic. One that gets nowhere is set aside: it
+ * A lane picks rows while there is room for them. One that gets nowhere is set aside: it
  * forgets what was listed, and listings leave its topic out until it has room again. */
 #pragma once
 
@@ -16,6 +16,7 @@ struct lanes_parts {
     struct kafka_writer *writer; /* For the lanes alone. */
     struct park park;
     uint64_t max_row_size;
+    uint64_t max_message_size;
     struct scan *scan; /* Rewound when a lane comes back. */
     done_fn *changed;  /* There may be more to do. It must not call back. */
     void *context;
@@ -59,9 +60,3 @@ void lanes_clear(struct lanes *lanes);
 
 /* Whether rows are on their way, to a topic that is not known to be in trouble. */
 bool lanes_are_moving(const struct lanes *lanes);
-
-/* When the oldest row that is known to wait was made, or 0 if there is none. */
-int64_t lanes_oldest_ms(const struct lanes *lanes);
-
-/* The topics whose rows cannot go. */
-json_t *lanes_status(const struct lanes *lanes);

@@ -20,6 +20,7 @@ static const struct phrases phrases = {
     .headers = "headers",
     .created_us = "GREATEST(COALESCE(TIMESTAMPDIFF(MICROSECOND, TIMESTAMP '1970-01-01 00:00:00', "
                   "created_at), 0), 0)",
+    .length = "CHAR_LENGTH",
     .ids_begin = "id IN (",
     .ids_end = ")",
 };
@@ -106,11 +107,12 @@ static int configure(struct session *session, uint64_t timeout_ms, struct error 
 {
     uint64_t seconds = (timeout_ms + SECOND_MS - 1) / SECOND_MS;
     CLEANUP(release_memory)
-    char *sql = text_format("SET wait_timeout = %" PRIu64 ", net_read_timeout = %" PRIu64
-                            ", net_write_timeout = %" PRIu64
-                            ", autocommit = 1, time_zone = '+00:00', sql_mode = ''"
-                            " /*M!100318 , in_predicate_conversion_threshold = 0 */",
-                            seconds, seconds, seconds);
+    char *sql =
+        text_format("SET wait_timeout = %" PRIu64 ", net_read_timeout = %" PRIu64
+                    ", net_write_timeout = %" PRIu64
+                    ", autocommit = 1, completion_type = 0, time_zone = '+00:00', sql_mode = ''"
+                    " /*M!100318 , in_predicate_conversion_threshold = 0 */",
+                    seconds, seconds, seconds);
 
     if (query(session, sql, NULL, NULL, err) < 0)
         return -1;

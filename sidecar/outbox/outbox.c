@@ -111,6 +111,7 @@ static int make_lanes(struct outbox *outbox, struct error *err)
         .writer = kafka_writer_new(outbox->parts.loop, outbox->parts.kafka, err),
         .park = outbox->parts.park,
         .max_row_size = outbox->settings->max_row_size,
+        .max_message_size = outbox->parts.limits->message_size,
         .scan = &outbox->scan,
         .changed = advance_soon,
         .context = outbox,

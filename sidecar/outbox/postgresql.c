@@ -154,6 +154,7 @@ static int configure(struct postgresql *self, uint64_t timeout_ms, struct error 
     PGresult *result = execute(
         self,
         "SELECT set_config(name, value, false) FROM (VALUES ('idle_session_timeout', $1::text), "
+        "('idle_in_transaction_session_timeout', $1), "
         "('tcp_user_timeout', $1), ('enable_seqscan', 'off'), ('enable_sort', 'off'), "
         "('enable_bitmapscan', 'off'), ('jit', 'off'), ('max_parallel_workers_per_gather', '0'), "
         "('synchronous_commit', 'off'), ('default_transaction_isolation', 'read committed'), "
@@ -198,6 +199,7 @@ static int choose_phrases(struct postgresql *self, struct error *err)
         .payload = PQftype(result, 1) == TYPE_BYTEA ? "payload" : "payload::text",
         .headers = "headers::text",
         .created_us = "(least(greatest(date_part('epoch', created_at), 0), 9e9) * 1e6)::int8",
+        .length = "length",
         .ids_begin = "id = ANY ('{",
         .ids_end = "}'::int8[])",
     };

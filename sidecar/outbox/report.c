@@ -1,6 +1,11 @@
 /* The outbox's status and metrics. */
 #include "base/clock.h"
+#include "sidecar/outbox/lane.h"
 #include "sidecar/outbox/outbox_parts.h"
+
+enum {
+    TOPICS_SHOWN_MAX = 100
+};
 
 static const char *const state_names[] = {
     [OUTBOX_CONNECTING] = "connecting", [OUTBOX_STANDBY] = "standby",
@@ -21,6 +26,42 @@ static const struct metric rows = {"outrider_outbox_rows_total", METRIC_COUNTER,
 static const struct metric takeovers = {"outrider_outbox_takeovers_total", METRIC_COUNTER,
                                         "Times that this pod has won the outbox's lock."};
 
+static int64_t oldest_ms_of(const struct lane *lane)
+{
+    if (!list_is_empty(&lane->sent))
+        return LIST_FIRST(&lane->sent, struct row, link)->stub.created_us / 1000;
+    return list_is_empty(&lane->link) ? 0 : lane_next(lane)->created_us / 1000;
+}
+
+/* When the oldest row that is known to wait was made, or 0 if there is none. */
+static int64_t oldest_ms_of_all(const struct lanes *lanes)
+{
+    int64_t oldest_ms = 0;
+
+    for (const struct lane *lane = lanes->by_topic; lane != NULL; lane = lane->hh.next) {
+        int64_t ms = oldest_ms_of(lane);
+
+        if (ms != 0 && (oldest_ms == 0 || ms < oldest_ms))
+            oldest_ms = ms;
+    }
+    return oldest_ms;
+}
+
+static json_t *waiting_topics(const struct lanes *lanes)
+{
+    json_t *topics = json_array();
+
+    for (const struct lane *lane = lanes->by_topic;
+         lane != NULL && json_array_size(topics) < TOPICS_SHOWN_MAX; lane = lane->hh.next) {
+        if (lane_trouble(lane) == NULL || oldest_ms_of(lane) == 0)
+            continue;
+        json_array_append_new(topics, json_pack("{so so so}", "topic", json_readable(lane->topic),
+                                                "oldest_at", json_time(oldest_ms_of(lane)), "error",
+                                                json_readable(bytes_of(lane_trouble(lane)))));
+    }
+    return topics;
+}
+
 struct report {
     struct lanes_tally tally;
     int64_t oldest_ms;
@@ -33,7 +74,7 @@ static struct report report_of(const struct outbox *outbox)
 
     if (lanes == NULL)
         return (struct report){.topics = json_array()};
-    return (struct report){*lanes_tally(lanes), lanes_oldest_ms(lanes), lanes_status(lanes)};
+    return (struct report){lanes->tally, oldest_ms_of_all(lanes), waiting_topics(lanes)};
 }
 
 json_t *outbox_status(const struct outbox *outbox)

@@ -6,6 +6,7 @@ enum {
     LIMIT_MIN = 64,
     LIMIT_FIRST = 1024,
     LIMIT_MAX = 16384,
+    OVERLAP = 1000, /* Settled ids that a listing covers all the same. */
     /* The pause after each of these, in multiples of the time that it took. */
     FULL_SCAN_PAUSE = 100,
     SETTLE_PAUSE = 10,
@@ -23,7 +24,9 @@ void scan_reset(struct scan *scan)
 
 void scan_plan(const struct scan *scan, struct listing *listing, size_t held, uint64_t now_ms)
 {
-    listing->after = now_ms >= scan->full_due_ms ? ID_START : scan->position;
+    bool is_full = now_ms >= scan->full_due_ms || scan->position < ID_START + OVERLAP;
+
+    listing->after = is_full ? ID_START : scan->position - OVERLAP;
     listing->limit = scan->limit + held;
 }
 

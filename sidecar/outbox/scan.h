@@ -3,8 +3,8 @@
  * Rows commit out of order, so "after the last id" would miss some. "From the start" would step
  * over every deleted row that the database has not cleared away, again and again. So listings pass
  * only ids that are settled: the database has shown that no open transaction holds one of them. In
- * case ids do not count up, as after a TRUNCATE, a listing still starts from the start whenever
- * that takes little of the relay's time. */
+ * case ids do not count up, as after a TRUNCATE, each listing also covers the last settled ids,
+ * which new ones must come through, and starts from the start whenever that takes little time. */
 #pragma once
 
 #include "sidecar/outbox/table.h"

@@ -95,7 +95,7 @@ static const struct setting rows[] = {
      "1s", "5m", .help = "How long a relay that is frozen or cut off keeps the lock."},
     {"max_row_size", SETTING_SIZE, offsetof(struct outbox_settings, max_row_size), "8MiB", "1KiB",
      "512MiB",
-     .help = "A larger row is never loaded: it stays in the table, and a dead letter names it."},
+     .help = "A larger row is never loaded whole: it becomes dead letters of 2 MiB each."},
     {0},
 };
 

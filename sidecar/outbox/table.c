@@ -34,6 +34,11 @@ void selection_add(struct selection *selection, const struct stub *stub)
     selection->newest_us = MAX(selection->newest_us, stub->created_us);
 }
 
+void selection_free(struct selection *selection)
+{
+    buffer_free(&selection->ids);
+}
+
 static int run(struct outbox_table *table, struct buffer *sql, cells_fn *each, void *context,
                struct error *err)
 {
@@ -75,10 +80,39 @@ int outbox_table_load(struct outbox_table *table, const struct selection *select
 {
     const struct phrases *phrases = &table->session->phrases;
     CLEANUP(release_memory)
-    char *statement = text_format("SELECT id, %s, %s, %s FROM %s", phrases->key, phrases->payload,
-                                  phrases->headers, table->session->from);
+    char *statement =
+        text_format("SELECT id, %s, %s, %s, %s FROM %s", phrases->key, phrases->payload,
+                    phrases->headers, phrases->topic, table->session->from);
 
     return run_on(table, statement, selection, each, context, err);
+}
+
+/* Appends a call of `function` for each of the three columns that make a row's size. */
+static void measure(struct buffer *sql, const struct phrases *phrases, const char *function,
+                    const char *separator)
+{
+    const char *const columns[] = {phrases->key, phrases->payload, phrases->headers};
+
+    for (size_t i = 0; i < COUNT_OF(columns); i++)
+        buffer_printf(sql, "%sCOALESCE(%s(%s), 0)", i > 0 ? separator : "", function, columns[i]);
+}
+
+int outbox_table_load_part(struct outbox_table *table, const struct stub *stub, uint64_t offset,
+                           uint64_t size, cells_fn *each, void *context, struct error *err)
+{
+    const struct phrases *phrases = &table->session->phrases;
+    CLEANUP(release_memory) char *span = text_format("%" PRIu64 ", %" PRIu64, offset + 1, size);
+    struct buffer sql = {0};
+
+    buffer_append(&sql, BYTES("SELECT GREATEST("));
+    measure(&sql, phrases, phrases->length, ", ");
+    buffer_printf(&sql, "), SUBSTR(%s, %s), SUBSTR(%s, %s), SUBSTR(%s, %s), %s FROM %s WHERE ",
+                  phrases->key, span, phrases->payload, span, phrases->headers, span,
+                  phrases->topic, table->session->from);
+    measure(&sql, phrases, "OCTET_LENGTH", " + ");
+    buffer_printf(&sql, " = %" PRIu64 " AND %s = %" PRId64 " AND id = %" PRId64, stub->size,
+                  phrases->created_us, stub->created_us, stub->id);
+    return run(table, &sql, each, context, err);
 }
 
 int outbox_table_delete(struct outbox_table *table, const struct selection *selection,
@@ -123,11 +157,10 @@ int outbox_table_list(struct outbox_table *table, struct listing *listing, struc
     struct lister lister = {listing};
     struct buffer sql = {0};
 
-    buffer_printf(&sql,
-                  "SELECT id, %s, COALESCE(OCTET_LENGTH(%s), 0) + COALESCE(OCTET_LENGTH(%s), 0) + "
-                  "COALESCE(OCTET_LENGTH(%s), 0), %s FROM %s WHERE id > %" PRId64,
-                  phrases->created_us, phrases->key, phrases->payload, phrases->headers,
-                  phrases->topic, table->session->from, listing->after);
+    buffer_printf(&sql, "SELECT id, %s, ", phrases->created_us);
+    measure(&sql, phrases, "OCTET_LENGTH", " + ");
+    buffer_printf(&sql, ", %s FROM %s WHERE id > %" PRId64, phrases->topic, table->session->from,
+                  listing->after);
     if (listing->skipped.size > 0)
         leave_out(table, &sql, buffer_bytes(&listing->skipped));
     buffer_printf(&sql, " ORDER BY id LIMIT %zu", listing->limit);
@@ -154,13 +187,12 @@ int outbox_table_try_lock(struct outbox_table *table, struct error *err)
     return table->driver->try_lock(table->session, (int64_t)(table->identity >> 1), err);
 }
 
-int outbox_table_ping(struct outbox_table *table, struct error *err)
+int outbox_table_execute(struct outbox_table *table, const char *sql, struct error *err)
 {
-    return table->driver->query(table->session, "SELECT 1", NULL, NULL, err);
+    return table->driver->query(table->session, sql, NULL, NULL, err);
 }
 
-/* So that a call to a server that has vanished ends. A Unix socket refuses these, and needs none.
- */
+/* So that a call to a server that has vanished ends. A Unix socket needs none of these. */
 static void watch_peer(int socket, uint64_t timeout_ms)
 {
     setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));

@@ -33,10 +33,11 @@ struct selection {
     int64_t first;
     int64_t last;
     bool has_gaps;     /* Unless the ids came one after the other. */
-    int64_t newest_us; /* A newer row with one of the ids came after a TRUNCATE, and is spared. */
+    int64_t newest_us; /* A newer row with one of the ids is another, and is spared. */
 };
 
 void selection_add(struct selection *selection, const struct stub *stub);
+void selection_free(struct selection *selection);
 
 struct outbox_table {
     const struct driver *driver;
@@ -50,13 +51,27 @@ void outbox_table_close(struct outbox_table *table); /* Frees the lock. Takes NU
 
 /* Returns 1 if this connection now holds the lock, and 0 if another does. */
 int outbox_table_try_lock(struct outbox_table *table, struct error *err);
-int outbox_table_ping(struct outbox_table *table, struct error *err);
+
+/* A statement that names no table and gives no rows of interest. */
+int outbox_table_execute(struct outbox_table *table, const char *sql, struct error *err);
 
 int outbox_table_list(struct outbox_table *table, struct listing *listing, struct error *err);
 
-/* Gives the id, key, payload and headers of each row that is still there, in any order. */
+enum column {
+    COLUMN_NUMBER,
+    COLUMN_KEY,
+    COLUMN_PAYLOAD,
+    COLUMN_HEADERS,
+    COLUMN_TOPIC,
+};
+
+/* Gives each row that is still there, in any order. The number is its id. */
 int outbox_table_load(struct outbox_table *table, const struct selection *selection, cells_fn *each,
                       void *context, struct error *err);
+/* Gives `size` bytes or characters from `offset` on of the key, the payload and the headers, if the
+ * row is still as it was listed. The number is the length of the longest of them. */
+int outbox_table_load_part(struct outbox_table *table, const struct stub *stub, uint64_t offset,
+                           uint64_t size, cells_fn *each, void *context, struct error *err);
 int outbox_table_delete(struct outbox_table *table, const struct selection *selection,
                         struct error *err);
 

@@ -2,10 +2,12 @@
 #include "tests/unit/unit.h"
 
 enum {
+    OVERLAP = 1000,
     SLOW_US = 100000 /* After a listing this slow, the next from the start is 10 s away. */
 };
 
-/* Plans a listing, which finds the new rows `first` to `last`, and returns where it started. */
+/* Plans a listing, which finds the new rows `first` to `last`, and returns the position that it
+ * started a little before. */
 static int64_t list(struct scan *scan, int64_t first, int64_t last, uint64_t now_ms)
 {
     struct stub stubs[100];
@@ -17,7 +19,7 @@ static int64_t list(struct scan *scan, int64_t first, int64_t last, uint64_t now
     scan_note_listing(scan, &listing,
                       (struct intake){listing.count, listing.count > 0 ? first : INT64_MAX},
                       SLOW_US, now_ms);
-    return listing.after;
+    return listing.after == ID_START ? ID_START : listing.after + OVERLAP;
 }
 
 static int64_t list_nothing(struct scan *scan, uint64_t now_ms)
@@ -65,6 +67,15 @@ static void ids_that_start_over_are_found_and_followed(void **state)
     assert_int_equal(list_nothing(&scan, 11001), ID_START);
 }
 
+static void a_new_row_among_the_last_settled_ids_restarts_the_scan(void **state)
+{
+    (void)state;
+    struct scan scan = settled_at_50();
+
+    assert_int_equal(list(&scan, 50, 60, 2000), 50);
+    assert_int_equal(list_nothing(&scan, 2000), ID_START);
+}
+
 static void a_topic_that_comes_back_is_listed_from_where_it_left_off(void **state)
 {
     (void)state;
@@ -80,6 +91,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(listings_pass_settled_ids_and_no_others),
         cmocka_unit_test(ids_that_start_over_are_found_and_followed),
+        cmocka_unit_test(a_new_row_among_the_last_settled_ids_restarts_the_scan),
         cmocka_unit_test(a_topic_that_comes_back_is_listed_from_where_it_left_off),
     };
 
