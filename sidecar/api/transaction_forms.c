@@ -5,6 +5,7 @@
 #include "base/encoding.h"
 #include "base/json.h"
 #include "sidecar/message/json_scan.h"
+#include "sidecar/transaction/trouble.h"
 
 enum {
     RESULT_DEPTH_MAX = 64 /* Deeper JSON is shown as text, so that any client can read the rest. */
@@ -97,8 +98,7 @@ static void write_call(struct buffer *out, const struct transaction *transaction
     if (call->kind == CALL_NONE)
         return;
     begin_object(out);
-    add_word(out, "op",
-             courses[transaction->definition.type].ops[transaction_role(transaction, at)]);
+    add_word(out, "op", transaction_op(transaction, at));
     add_text(out, call->kind == CALL_HTTP ? "url" : "topic", call_shown_target(call));
     if (call->kind == CALL_PUBLISH)
         add_number(out, "messages", call->messages);

@@ -34,18 +34,46 @@ struct alarms {
     struct buffer record; /* Scratch. */
 };
 
+static void pack_alarm(struct buffer *out, const struct alarm *alarm)
+{
+    pack_number(out, alarm->revision);
+    pack_number(out, MAX(alarm->weight, WEIGHT_MIN));
+    pack_bytes(out, alarm->id);
+    pack_number(out, alarm->counted.is_known);
+    if (!alarm->counted.is_known)
+        return;
+    pack_number(out, alarm->counted.state);
+    pack_number(out, alarm->counted.type);
+    pack_signed(out, alarm->counted.created_wall_ms);
+    pack_number(out, alarm->counted.charge);
+}
+
+static struct alarm unpack_alarm(struct unpacker *in)
+{
+    struct alarm alarm = {.revision = unpack_number(in)};
+
+    alarm.weight = unpack_number(in);
+    alarm.id = unpack_bytes(in);
+    alarm.counted.is_known = unpack_number(in) != 0;
+    if (!alarm.counted.is_known)
+        return alarm;
+    alarm.counted.state = (enum transaction_state)unpack_number(in);
+    alarm.counted.type = (enum transaction_type)unpack_number(in);
+    alarm.counted.created_wall_ms = unpack_signed(in);
+    alarm.counted.charge = unpack_number(in);
+    return alarm;
+}
+
 static void ring_some(void *context)
 {
     struct alarms *alarms = context;
     struct unpacker in = {bytes_after(buffer_bytes(&alarms->due), alarms->due_at)};
 
     while (in.rest.size > 0 && !in.failed && alarms->ringing_weight < RINGING_WEIGHT_MAX) {
-        uint64_t revision = unpack_number(&in);
-        uint64_t weight = unpack_number(&in);
-        struct bytes id = unpack_bytes(&in);
+        struct alarm alarm = unpack_alarm(&in);
 
-        alarms->ringing_weight += weight;
-        alarms->user.ring(alarms->user.context, id, revision, weight);
+        alarms->ringing_weight += alarm.weight;
+        alarms->user.ring(alarms->user.context, &alarm);
     }
     alarms->due_at = alarms->due.size - in.rest.size;
     if (in.rest.size == 0 || in.failed) {
@@ -68,16 +96,13 @@ static void on_due(void *context, struct store_batch *batch, struct bytes record
     timer_soon(alarms->ringer);
 }
 
-void alarms_set(struct alarms *alarms, struct bytes id, uint64_t revision, uint64_t weight,
-                int64_t due_ms)
+void alarms_set(struct alarms *alarms, const struct alarm *alarm, int64_t due_ms)
 {
     struct store_batch *batch = store_begin(alarms->shelf->store);
 
     alarms->record.size = 0;
     pack_sorted(&alarms->record, alarms->run);
-    pack_number(&alarms->record, revision);
-    pack_number(&alarms->record, MAX(weight, WEIGHT_MIN));
-    pack_bytes(&alarms->record, id);
+    pack_alarm(&alarms->record, alarm);
     due_ms = MIN(due_ms, schedule_now_ms(alarms->schedule) + WAIT_MAX_MS);
     schedule_add(batch, alarms->schedule, due_ms, buffer_bytes(&alarms->record));
     store_commit_lazily(batch);
@@ -98,9 +123,12 @@ struct instant alarms_now(const struct alarms *alarms)
 static void on_open_transaction(void *context, const struct transaction_summary *summary)
 {
     struct alarms *alarms = context;
+    struct counted counted = {true, summary->state, summary->type, summary->created_wall_ms,
+                              summary->charge};
 
     shelf_count(alarms->shelf, store_begin(alarms->shelf->store), summary);
-    alarms_set(alarms, summary->id, ANY_REVISION, summary->charge, alarms_now(alarms).ms);
+    alarms_set(alarms, &(struct alarm){summary->id, ANY_REVISION, summary->charge, counted},
+               alarms_now(alarms).ms);
     alarms->last_id.size = 0;
     buffer_append(&alarms->last_id, summary->id);
     alarms->last_counted = *summary;

@@ -1,7 +1,8 @@
 /* What the parts that run transactions share. Private to this folder.
  *
  * A transaction is resident in memory only while it is read or written, or a request or a call
- * needs it. Otherwise it is on the shelf, and if it is open, an alarm for its revision is set. */
+ * needs it. Otherwise it is on the shelf, and if it is open, an alarm for its revision is set. The
+ * stand-in for a damaged one is not stored, so it stays until it is resolved. */
 #pragma once
 
 #include "base/hash.h"
@@ -55,6 +56,7 @@ struct resident {
     int64_t alarm_ms;       /* An alarm for this revision rings by then. */
     uint64_t rung_revision; /* The newest of the alarms that rang while it was being read. */
     uint64_t rung_weight;
+    struct counted counted;
     bool loaded;
 
     struct bytes id;
@@ -68,7 +70,7 @@ struct resident *resident_obtain(struct transactions *engine, struct bytes id);
 /* Does all that can be done now. That may free it. */
 void resident_settle(struct resident *resident);
 void residents_start(void *context, const struct error *err);
-void residents_ring(void *context, struct bytes id, uint64_t revision, uint64_t weight);
+void residents_ring(void *context, const struct alarm *alarm);
 
 /* moves.c */
 

@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "http/headers.h"
 #include "sidecar/message/json_form.h"
+#include "sidecar/transaction/json_fields.h"
 
 #define TIMEOUT_MAX_MS (HOUR_MS * 24 * 30)
 
@@ -11,121 +12,43 @@ enum {
     NAME_SIZE_MAX = 128, /* Also of an id: what a barrier table's column holds. */
     URL_SIZE_MAX = 4096,
     HEADERS_SIZE_MAX = 16 * 1024,
-    QUOTED_SIZE_MAX = 60,
 };
-
-/* A value is a scanner that stands before it, so errors have the line in the whole body. An absent
- * one has no text. */
-typedef struct json_scanner json_value;
 
 struct reader {
     const struct definition_rules *rules;
-    struct publication kept; /* The messages, and the memory of all that is not in the body. */
-    struct buffer scratch;
+    struct json_texts texts; /* They also keep the messages. */
     struct buffer packed;
 };
 
 static void reader_free(struct reader *reader)
 {
-    publication_free(&reader->kept);
-    buffer_free(&reader->scratch);
+    publication_free(&reader->texts.kept);
+    buffer_free(&reader->texts.scratch);
     buffer_free(&reader->packed);
-}
-
-/* Typed clients write null for what they leave out. */
-static bool is_given(json_value value)
-{
-    return !bytes_is_null(value.text) && json_scan_peek(&value) != 'n';
-}
-
-static int take_value(struct json_scanner *scanner, json_value *out, struct error *err)
-{
-    struct bytes span;
-
-    *out = *scanner;
-    return json_scan_value(scanner, JSON_DEPTH_MAX, &span, err);
-}
-
-static int unquote(struct reader *reader, struct bytes span, struct bytes *out, struct error *err)
-{
-    if (!json_unquote(span, &reader->scratch, out))
-        return error_set(err, ERROR_INVALID, "a string holds half of a surrogate pair");
-    if (out->data == reader->scratch.data)
-        *out = publication_keep(&reader->kept, *out);
-    return 0;
-}
-
-static int read_text(struct reader *reader, json_value value, struct bytes *out, struct error *err)
-{
-    *out = BYTES_NULL;
-    if (!is_given(value))
-        return error_set(err, ERROR_INVALID, "it is missing");
-    if (json_scan_peek(&value) != '"')
-        return error_set(err, ERROR_INVALID, "it must be a string, in double quotes");
-    return json_scan_value(&value, 0, out, err) < 0 ? -1 : unquote(reader, *out, out, err);
-}
-
-static int refuse_field(struct bytes name, const char *const *names, size_t count,
-                        struct error *err)
-{
-    CLEANUP(buffer_free) struct buffer known = {0};
-
-    for (size_t i = 0; i < count; i++)
-        if (names[i] != NULL)
-            buffer_printf(&known, "%s%s", known.size == 0 ? "" : ", ", names[i]);
-    return error_set(err, ERROR_INVALID, "unknown field \"%.*s\": the fields are %s",
-                     BYTES_PRINTF(bytes_first(name, QUOTED_SIZE_MAX)), buffer_text(&known));
-}
-
-/* Takes an object, and notes where the value of each of `names` is. A name may be NULL. */
-static int find_fields(struct reader *reader, struct json_scanner *scanner,
-                       const char *const *names, size_t count, json_value *values,
-                       struct error *err)
-{
-    size_t members = 0;
-    struct bytes name;
-    int more;
-
-    while ((more = json_scan_member(scanner, &members, &name, err)) > 0) {
-        size_t at = 0;
-
-        if (unquote(reader, name, &name, err) < 0)
-            return -1;
-        while (at < count && !bytes_equal(name, bytes_of(names[at])))
-            at++;
-        if (at == count)
-            return refuse_field(name, names, count, err);
-        if (!bytes_is_null(values[at].text))
-            return error_set(err, ERROR_INVALID, "the field \"%s\" is repeated: give it once",
-                             names[at]);
-        if (take_value(scanner, &values[at], err) < 0)
-            return -1;
-    }
-    return more;
 }
 
 static int read_messages(struct reader *reader, json_value value, bool is_list,
                          struct step_call *out, struct error *err)
 {
     const struct message_limits *limits = reader->rules->limits;
-    size_t first = reader->kept.count;
+    size_t first = reader->texts.kept.count;
     size_t count = 0;
-    int more = is_list ? 0 : json_form_read(&value, limits, &reader->kept, err);
+    int more = is_list ? 0 : json_form_read(&value, limits, &reader->texts.kept, err);
 
     while (is_list && (more = json_scan_element(&value, &count, err)) > 0)
-        if (json_form_read(&value, limits, &reader->kept, err) < 0)
+        if (json_form_read(&value, limits, &reader->texts.kept, err) < 0)
             return error_wrap(err, "messages[%zu]", count - 1);
     if (more < 0)
         return error_wrap(err, "field \"%s\"", is_list ? "messages" : "publish");
-    if (reader->kept.count == first)
+    if (reader->texts.kept.count == first)
         return error_set(err, ERROR_INVALID, "the field \"messages\" is empty: give at least one");
-    reader->scratch.size = 0;
-    for (size_t i = first; i < reader->kept.count; i++)
-        call_pack_message(&reader->scratch, &reader->kept.entries[i]);
-    *out =
-        (struct step_call){CALL_PUBLISH, reader->kept.entries[first].message.topic,
-                           .body = publication_keep(&reader->kept, buffer_bytes(&reader->scratch)),
-                           .messages = reader->kept.count - first};
+    reader->texts.scratch.size = 0;
+    for (size_t i = first; i < reader->texts.kept.count; i++)
+        call_pack_message(&reader->texts.scratch, &reader->texts.kept.entries[i]);
+    *out = (struct step_call){
+        CALL_PUBLISH, reader->texts.kept.entries[first].message.topic,
+        .body = publication_keep(&reader->texts.kept, buffer_bytes(&reader->texts.scratch)),
+        .messages = reader->texts.kept.count - first};
     return 0;
 }
 
@@ -150,7 +73,7 @@ static int read_url(struct reader *reader, json_value value, struct bytes *out, 
 {
     CLEANUP(http_url_free) struct http_url url = {0};
 
-    if (read_text(reader, value, out, err) < 0)
+    if (json_read_text(&reader->texts, value, out, err) < 0)
         return -1;
     if (out->size > URL_SIZE_MAX)
         return error_set(err, ERROR_TOO_LARGE, "a URL has %d bytes at most", URL_SIZE_MAX);
@@ -185,10 +108,10 @@ static int read_headers(struct reader *reader, json_value object, struct bytes *
     int more;
 
     while ((more = json_scan_member(&object, &count, &header.name, err)) > 0) {
-        if (unquote(reader, header.name, &header.name, err) < 0 ||
-            take_value(&object, &value, err) < 0)
+        if (json_keep_unquoted(&reader->texts, header.name, &header.name, err) < 0 ||
+            json_take_value(&object, &value, err) < 0)
             return -1;
-        if (read_text(reader, value, &header.value, err) < 0 ||
+        if (json_read_text(&reader->texts, value, &header.value, err) < 0 ||
             check_header(header.name, header.value, err) < 0)
             return error_wrap(err, "header \"%.*s\"",
                               BYTES_PRINTF(bytes_first(header.name, QUOTED_SIZE_MAX)));
@@ -196,7 +119,7 @@ static int read_headers(struct reader *reader, json_value object, struct bytes *
         if (headers.size > HEADERS_SIZE_MAX)
             return error_set(err, ERROR_TOO_LARGE, "they have %d bytes at most", HEADERS_SIZE_MAX);
     }
-    *out = publication_keep(&reader->kept, buffer_bytes(&headers));
+    *out = publication_keep(&reader->texts.kept, buffer_bytes(&headers));
     return more;
 }
 
@@ -215,19 +138,21 @@ static int read_call(struct reader *reader, json_value value, struct step_call *
 
     if (json_scan_peek(&value) == '"')
         fields[URL] = value;
-    else if (find_fields(reader, &value, names, FIELDS, fields, err) < 0)
+    else if (json_find_fields(&reader->texts, &value, names, FIELDS, fields, err) < 0)
         return -1;
-    if (is_given(fields[PUBLISH])) {
-        if (is_given(fields[URL]) || is_given(fields[BODY]) || is_given(fields[HEADERS]))
+    if (json_is_given(fields[PUBLISH])) {
+        if (json_is_given(fields[URL]) || json_is_given(fields[BODY]) ||
+            json_is_given(fields[HEADERS]))
             return error_set(err, ERROR_INVALID, "a call with \"publish\" has no other field");
         return read_messages(reader, fields[PUBLISH], false, out, err);
     }
     *out = (struct step_call){CALL_HTTP, .headers = BYTES("")};
     if (read_url(reader, fields[URL], &out->target, err) < 0)
         return error_wrap(err, "field \"url\"");
-    if (is_given(fields[HEADERS]) && read_headers(reader, fields[HEADERS], &out->headers, err) < 0)
+    if (json_is_given(fields[HEADERS]) &&
+        read_headers(reader, fields[HEADERS], &out->headers, err) < 0)
         return error_wrap(err, "field \"headers\"");
-    if (is_given(fields[BODY]) &&
+    if (json_is_given(fields[BODY]) &&
         json_scan_value(&fields[BODY], reader->rules->limits->json_depth, &out->body, err) < 0)
         return error_wrap(err, "field \"body\" is past `limits.json_depth`");
     return 0;
@@ -247,19 +172,19 @@ static int read_step(struct reader *reader, struct json_scanner *scanner,
     const char *const names[] = {"name", ops[ROLE_FIRST], ops[ROLE_CONFIRM], ops[ROLE_UNDO]};
     json_value fields[COUNT_OF(names)] = {0};
 
-    if (find_fields(reader, scanner, names, COUNT_OF(names), fields, err) < 0)
+    if (json_find_fields(&reader->texts, scanner, names, COUNT_OF(names), fields, err) < 0)
         return -1;
-    if ((is_given(fields[0]) || bytes_is_null(out->name)) &&
-        read_text(reader, fields[0], &out->name, err) < 0)
+    if ((json_is_given(fields[0]) || bytes_is_null(out->name)) &&
+        json_read_text(&reader->texts, fields[0], &out->name, err) < 0)
         return error_wrap(err, "field \"name\"");
     if (out->name.size == 0 || out->name.size > NAME_SIZE_MAX)
         return error_set(err, ERROR_INVALID, "a name has 1 to %d bytes", NAME_SIZE_MAX);
     for (size_t role = 0; role < ROLE_COUNT; role++) {
         json_value call = fields[1 + role];
 
-        if (is_given(call) && read_call(reader, call, &out->calls[role], err) < 0)
+        if (json_is_given(call) && read_call(reader, call, &out->calls[role], err) < 0)
             return error_wrap(err, "%s", ops[role]);
-        if (!is_given(call) && ops[role] != NULL && is_required(type, role))
+        if (!json_is_given(call) && ops[role] != NULL && is_required(type, role))
             return error_set(err, ERROR_INVALID, "the field \"%s\" is missing", ops[role]);
     }
     return 0;
@@ -272,7 +197,7 @@ static int read_steps(struct reader *reader, json_value list, enum transaction_t
     size_t count = 0;
     int more = 0;
 
-    while (is_given(list) && (more = json_scan_element(&list, &count, err)) > 0) {
+    while (json_is_given(list) && (more = json_scan_element(&list, &count, err)) > 0) {
         struct branch_id id = branch_id_of(count - 1);
         struct transaction_step step = {bytes_of(id.text)};
 
@@ -300,7 +225,7 @@ static int read_message_step(struct reader *reader, json_value messages, json_va
 {
     struct transaction_step step = {BYTES("messages")};
 
-    if (!is_given(messages) || !is_given(check))
+    if (!json_is_given(messages) || !json_is_given(check))
         return error_set(err, ERROR_INVALID,
                          "a message transaction needs \"messages\", and \"check\": the URL that "
                          "is asked if neither commit nor rollback comes");
@@ -319,7 +244,7 @@ static int read_type(struct reader *reader, json_value value, enum transaction_t
 {
     struct bytes name;
 
-    if (read_text(reader, value, &name, err) == 0)
+    if (json_read_text(&reader->texts, value, &name, err) == 0)
         for (*out = 0; *out < TYPE_COUNT; (*out)++)
             if (bytes_equal_any_case(name, bytes_of(courses[*out].name)))
                 return 0;
@@ -333,10 +258,10 @@ static int read_timeout(struct reader *reader, json_value value, uint64_t *out_m
 {
     struct bytes text;
 
-    if (!is_given(value))
+    if (!json_is_given(value))
         return 0;
-    if (read_text(reader, value, &text, err) < 0 || duration_parse(text, out_ms, err) < 0 ||
-        *out_ms == 0 || *out_ms > TIMEOUT_MAX_MS)
+    if (json_read_text(&reader->texts, value, &text, err) < 0 ||
+        duration_parse(text, out_ms, err) < 0 || *out_ms == 0 || *out_ms > TIMEOUT_MAX_MS)
         return error_set(err, ERROR_INVALID,
                          "the field \"timeout\" must be a duration from \"1ms\" to \"30d\"");
     return 0;
@@ -356,11 +281,11 @@ static int read_transaction(struct reader *reader, struct json_scanner *scanner,
     json_value fields[FIELDS] = {0};
     enum transaction_type type;
 
-    if (find_fields(reader, scanner, names, FIELDS, fields, err) < 0 ||
+    if (json_find_fields(&reader->texts, scanner, names, FIELDS, fields, err) < 0 ||
         read_type(reader, fields[TYPE], &type, err) < 0)
         return -1;
     for (size_t at = 0; at <= CHECK; at++)
-        if (is_given(fields[at]) && (at == CHECK ? TYPE_MESSAGE : at) != type)
+        if (json_is_given(fields[at]) && (at == CHECK ? TYPE_MESSAGE : at) != type)
             return error_set(err, ERROR_INVALID, "the type \"%s\" has no field \"%s\": give \"%s\"",
                              courses[type].name, names[at], courses[type].list);
     uint64_t timeout_ms = courses[type].timeout_ms;

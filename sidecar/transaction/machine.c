@@ -4,6 +4,11 @@
 
 #include "base/memory.h"
 
+enum {
+    /* A participant that is still at work has not failed, but must not go unnoticed for ever. */
+    RUNNING_PATIENCE = 10
+};
+
 const char *const transaction_state_names[TRANSACTION_STATES] = {
     "stuck", "undoing", "running", "prepared", "rolled_back", "committed"};
 
@@ -66,6 +71,8 @@ enum transaction_state transaction_state(const struct transaction *transaction)
 
     if (transaction->ended)
         return undoing ? TRANSACTION_ROLLED_BACK : TRANSACTION_COMMITTED;
+    if (transaction->damaged)
+        return TRANSACTION_STUCK;
     for (size_t i = 0; i < transaction_legs(transaction); i++)
         if (transaction->legs[i].stuck)
             return TRANSACTION_STUCK;
@@ -92,6 +99,11 @@ enum role transaction_role(const struct transaction *transaction, size_t leg)
 const struct step_call *transaction_call(const struct transaction *transaction, size_t leg)
 {
     return &transaction->definition.steps[leg / 2].calls[transaction_role(transaction, leg)];
+}
+
+const char *transaction_op(const struct transaction *transaction, size_t leg)
+{
+    return course_of(transaction)->ops[transaction_role(transaction, leg)];
 }
 
 static void end_leg(struct leg *leg, enum leg_state state, struct instant now)
@@ -211,6 +223,16 @@ int transaction_retry(struct transaction *transaction, struct instant now, struc
     return 0;
 }
 
+/* What has run is not known, so no call may follow. */
+static void end_by_hand(struct transaction *transaction, enum decision outcome, struct instant now)
+{
+    if (transaction->decision == UNDECIDED)
+        decide(transaction, outcome, BY_PERSON, now);
+    for (size_t i = 0; i < transaction_legs(transaction); i++)
+        end_leg(&transaction->legs[i], LEG_RESOLVED, now);
+    transaction->damaged = false;
+}
+
 int transaction_resolve(struct transaction *transaction, enum decision outcome, const char *note,
                         struct instant now, struct error *err)
 {
@@ -223,7 +245,9 @@ int transaction_resolve(struct transaction *transaction, enum decision outcome, 
                          "it is undecided: give the outcome, \"commit\" or \"rollback\"");
     if (!undecided && outcome != UNDECIDED && outcome != transaction->decision)
         return refuse_as_decided(transaction, err);
-    if (undecided && outcome == DECISION_ROLLBACK)
+    if (transaction->damaged)
+        end_by_hand(transaction, outcome, now);
+    else if (undecided && outcome == DECISION_ROLLBACK)
         decide(transaction, outcome, BY_PERSON, now);
     for (size_t i = 0; i < transaction_legs(transaction); i++)
         if (transaction->legs[i].stuck)
@@ -332,7 +356,7 @@ static bool is_finished(const struct transaction *transaction)
 void transaction_advance(struct transaction *transaction, struct instant now, publish_fn *publish,
                          void *context)
 {
-    if (transaction->ended)
+    if (transaction->ended || transaction->damaged)
         return;
     follow_clock(transaction, now);
     do {
@@ -403,46 +427,9 @@ void transaction_call_ended(struct transaction *transaction, size_t leg,
     } else if (entry->has_turn) {
         uint64_t delay_ms = MAX(backoff_delay_ms(&retries->backoff, entry->attempts, random),
                                 MIN(report->retry_after_ms, retries->backoff.max_delay_ms));
+        uint64_t attempts_max = retries->attempts * (report->is_running ? RUNNING_PATIENCE : 1);
 
         entry->due_ms = now.ms + (int64_t)delay_ms;
-        entry->stuck = entry->stuck || failed || entry->attempts >= retries->attempts;
+        entry->stuck = entry->stuck || failed || entry->attempts >= attempts_max;
     }
-}
-
-enum trouble {
-    TROUBLE_NONE,
-    TROUBLE_ABANDONED,
-    TROUBLE_FAILED,
-    TROUBLE_RETRYING,
-    TROUBLE_STUCK,
-};
-
-static enum trouble trouble_of(const struct transaction *transaction, size_t leg)
-{
-    const struct leg *entry = &transaction->legs[leg];
-
-    if (entry->error == NULL || transaction_call(transaction, leg)->kind != CALL_HTTP)
-        return TROUBLE_NONE;
-    if (entry->state != LEG_PENDING)
-        return entry->state == LEG_FAILED ? TROUBLE_FAILED : TROUBLE_NONE;
-    if (!leg_is_first(leg) || transaction->decision == UNDECIDED)
-        return entry->stuck ? TROUBLE_STUCK : TROUBLE_RETRYING;
-    return transaction->decision == DECISION_ROLLBACK ? TROUBLE_ABANDONED : TROUBLE_NONE;
-}
-
-void transaction_describe_trouble(const struct transaction *transaction, struct buffer *out)
-{
-    enum trouble worst = TROUBLE_NONE;
-    size_t leg = 0;
-
-    for (size_t i = 0; i < transaction_legs(transaction); i++)
-        if (trouble_of(transaction, i) > worst) {
-            worst = trouble_of(transaction, i);
-            leg = i;
-        }
-    if (worst != TROUBLE_NONE)
-        buffer_printf(out, "%.*s: %s: %s",
-                      BYTES_PRINTF(transaction->definition.steps[leg / 2].name),
-                      course_of(transaction)->ops[transaction_role(transaction, leg)],
-                      transaction->legs[leg].error);
 }

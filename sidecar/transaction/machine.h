@@ -99,7 +99,9 @@ struct transaction {
     char *note;
     struct leg *legs;
 
-    bool changed; /* Not stored. The driver clears it. */
+    /* Not stored. */
+    bool changed; /* The driver clears it. */
+    bool damaged; /* It stands in for an unreadable record, and can only be resolved. */
 };
 
 /* Takes `*definition`. */
@@ -123,6 +125,7 @@ static inline bool leg_is_first(size_t leg)
 /* A second leg is taken for the confirm until there is a decision. */
 enum role transaction_role(const struct transaction *transaction, size_t leg);
 const struct step_call *transaction_call(const struct transaction *transaction, size_t leg);
+const char *transaction_op(const struct transaction *transaction, size_t leg);
 
 /* The moves of the application and of people. An illegal one is ERROR_CONFLICT and changes nothing;
  * a repeated one succeeds and changes nothing. */
@@ -166,6 +169,7 @@ struct call_report {
     struct bytes body;
     bool body_is_cut;
     uint64_t retry_after_ms;
+    bool is_running; /* The participant says so. */
 };
 
 struct call_retries {
@@ -176,6 +180,3 @@ struct call_retries {
 void transaction_call_ended(struct transaction *transaction, size_t leg,
                             const struct call_report *report, const struct call_retries *retries,
                             struct instant now, uint64_t random);
-
-/* Appends the error that matters most, with its step and operation, or nothing. */
-void transaction_describe_trouble(const struct transaction *transaction, struct buffer *out);

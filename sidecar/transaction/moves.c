@@ -93,12 +93,11 @@ static int check_stuck_calls(const struct transaction *transaction, const char *
     const struct definition *definition = &transaction->definition;
 
     for (size_t leg = 0; calls != NULL && leg < transaction_legs(transaction); leg++) {
-        if (!transaction->legs[leg].stuck)
+        if (!transaction->legs[leg].stuck || transaction->damaged)
             continue;
         CLEANUP(release_memory)
-        char *name =
-            text_format("%s %s", courses[definition->type].ops[transaction_role(transaction, leg)],
-                        branch_id_shown(definition, leg / 2).text);
+        char *name = text_format("%s %s", transaction_op(transaction, leg),
+                                 branch_id_shown(definition, leg / 2).text);
 
         if (!is_among(name, calls))
             return error_set(err, ERROR_CONFLICT,
@@ -117,6 +116,10 @@ int move_make(struct resident *resident, struct transaction_request *request, st
                          "this pod has no such transaction: it was begun on another, or it ended "
                          "more than %s ago",
                          duration_format(resident->engine->settings->keep_ms).text);
+    if (transaction != NULL && transaction->damaged && request->move != MOVE_LOOK &&
+        request->move != MOVE_RESOLVE)
+        return error_set(err, ERROR_CONFLICT,
+                         "its record in the journal is damaged, so it can only be resolved");
     switch (request->move) {
     case MOVE_LOOK:
         break;

@@ -36,8 +36,7 @@ size_t protocol_url(struct buffer *out, const struct http_url *url, struct bytes
         buffer_append(out, BYTES("&trans_type=msg&branch_id=00&op=msg"));
     else
         append_texts(out, (const char *[]){"&trans_type=", course->name, "&branch_id=", branch.text,
-                                           "&op=", course->ops[transaction_role(transaction, leg)],
-                                           NULL});
+                                           "&op=", transaction_op(transaction, leg), NULL});
     return origin_size;
 }
 
@@ -109,8 +108,8 @@ struct call_report protocol_report(const struct transaction *transaction, size_t
     }
     if (answer->status == STATUS_FAILED && !is_check(transaction, leg))
         report.verdict = VERDICT_FAILED;
-    buffer_printf(error, "HTTP %d%s%s", answer->status,
-                  answer->status == STATUS_STILL_RUNNING ? ", still running" : "",
+    report.is_running = answer->status == STATUS_STILL_RUNNING;
+    buffer_printf(error, "HTTP %d%s%s", answer->status, report.is_running ? ", still running" : "",
                   answer->status / 100 == 3 ? ", and redirects are not followed" : "");
     report.error = buffer_text(error);
     http_answer_retry_after(answer, &report.retry_after_ms);

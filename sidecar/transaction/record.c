@@ -83,7 +83,7 @@ void transaction_pack_progress(struct buffer *out, const struct transaction *tra
         pack_leg(out, &transaction->legs[i]);
 }
 
-static bool unpack_progress(struct unpacker *in, struct transaction *transaction)
+static bool unpack_head(struct unpacker *in, struct transaction *transaction)
 {
     if (unpack_number(in) != TRANSACTION_FORMAT)
         return false;
@@ -100,6 +100,13 @@ static bool unpack_progress(struct unpacker *in, struct transaction *transaction
     transaction->created_wall_ms = unpack_time(in);
     transaction->decided_wall_ms = unpack_time(in);
     transaction->ended_wall_ms = unpack_time(in);
+    return !in->failed;
+}
+
+static bool unpack_progress(struct unpacker *in, struct transaction *transaction)
+{
+    if (!unpack_head(in, transaction))
+        return false;
     transaction->note = unpack_text(in);
     transaction->legs = memory_zeroed(transaction_legs(transaction) + 1, sizeof(struct leg));
     for (size_t i = 0; i < transaction_legs(transaction); i++)
@@ -118,6 +125,37 @@ struct transaction *transaction_unpack(struct bytes definition, struct bytes pro
         return transaction;
     transaction_free(transaction);
     return NULL;
+}
+
+static void salvage_outline(struct bytes stored, enum transaction_type type, struct definition *out)
+{
+    CLEANUP(definition_free) struct definition whole = {0};
+    struct buffer packed = {0};
+
+    buffer_append(&packed, stored);
+    if (definition_unpack(&packed, &whole))
+        definition_pack_outline(&packed, &whole);
+    else
+        definition_pack_head(&packed, type, 0);
+    bool readable = definition_unpack(&packed, out);
+
+    INVARIANT(readable);
+}
+
+struct transaction *transaction_salvage(struct bytes definition, struct bytes progress,
+                                        enum transaction_type type)
+{
+    struct transaction *transaction = NEW(struct transaction);
+
+    if (!unpack_head(&(struct unpacker){progress}, transaction) || transaction->ended)
+        *transaction = (struct transaction){0};
+    transaction->damaged = true;
+    transaction->deadline_ms = 0;
+    salvage_outline(definition, type, &transaction->definition);
+    transaction->legs = memory_zeroed(transaction_legs(transaction) + 1, sizeof(struct leg));
+    for (size_t i = 0; i < transaction_legs(transaction); i++)
+        transaction->legs[i].stuck = true;
+    return transaction;
 }
 
 void transaction_pack_ended(struct buffer *out, const struct transaction *transaction)

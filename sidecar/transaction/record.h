@@ -9,6 +9,11 @@ void transaction_pack_progress(struct buffer *out, const struct transaction *tra
 /* Copies both. NULL if they are damaged, or of a later format. */
 struct transaction *transaction_unpack(struct bytes definition, struct bytes progress);
 
+/* A `damaged` stand-in with what can be read of the two: the outline of the steps, and the
+ * decision. Every call is stuck. */
+struct transaction *transaction_salvage(struct bytes definition, struct bytes progress,
+                                        enum transaction_type type);
+
 /* An ended transaction is one record: the outline of its definition, and its progress. */
 void transaction_pack_ended(struct buffer *out, const struct transaction *transaction);
 struct transaction *transaction_unpack_ended(struct bytes record);

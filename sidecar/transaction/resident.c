@@ -2,6 +2,7 @@
 #include "sidecar/transaction/engine.h"
 
 #include "base/log.h"
+#include "sidecar/transaction/trouble.h"
 
 enum {
     JOURNAL_RETRY_MS = 1000,
@@ -51,7 +52,8 @@ static void give_up(struct resident *resident, bool try_again, const struct erro
     LIST_EACH (link, &resident->requests)
         answer(request_of(link), NULL, now, err);
     if (try_again)
-        alarms_set(engine->alarms, resident->id, ANY_REVISION, resident->size,
+        alarms_set(engine->alarms,
+                   &(struct alarm){resident->id, ANY_REVISION, resident->size, resident->counted},
                    now.ms + JOURNAL_RETRY_MS);
     release(resident);
 }
@@ -77,7 +79,8 @@ static void log_news(const struct resident *resident, enum transaction_state bef
         return;
     }
     transaction_describe_trouble(resident->transaction, &trouble);
-    log_warning("transaction %s is stuck, and is retried slowly: %s", resident->id_text,
+    log_warning("transaction %s is stuck%s: %s", resident->id_text,
+                resident->transaction->damaged ? "" : ", and is retried slowly",
                 buffer_text(&trouble));
 }
 
@@ -91,6 +94,9 @@ static void write_change(struct resident *resident)
     store_commit(batch, on_written, resident);
     engine->writes++;
     resident->transaction->changed = false;
+    resident->counted.is_known = resident->transaction->damaged;
+    resident->counted.state = resident->shelved.state;
+    resident->counted.charge = resident->shelved.charge;
     resident->busy = true;
     resident->alarm_ms = NEVER_MS;
     weigh(resident);
@@ -161,8 +167,9 @@ static void begin_calls(struct resident *resident, struct instant now)
 
     if (next_ms < resident->alarm_ms) {
         resident->alarm_ms = next_ms;
-        alarms_set(resident->engine->alarms, resident->id, resident->transaction->revision,
-                   resident->size, next_ms);
+        alarms_set(resident->engine->alarms,
+                   &(struct alarm){resident->id, resident->transaction->revision, resident->size},
+                   next_ms);
     }
 }
 
@@ -181,7 +188,8 @@ void resident_settle(struct resident *resident)
     LIST_EACH (link, &resident->served)
         if (move_has_its_answer(resident->transaction, request_of(link)))
             answer(request_of(link), resident->transaction, now, NULL);
-    if (list_is_empty(&resident->served) && list_is_empty(&resident->attempts))
+    if (list_is_empty(&resident->served) && list_is_empty(&resident->attempts) &&
+        (resident->transaction == NULL || !resident->transaction->damaged))
         release(resident);
 }
 
@@ -227,7 +235,7 @@ struct resident *resident_obtain(struct transactions *engine, struct bytes id)
     list_init(&resident->attempts);
     HASH_ADD(hh, engine->residents, id_text, id.size, resident);
     if (engine->started)
-        shelf_load(&engine->shelf, id, on_loaded, resident);
+        shelf_load(&engine->shelf, id, &resident->counted, on_loaded, resident);
     return resident;
 }
 
@@ -241,24 +249,26 @@ void residents_start(void *context, const struct error *err)
         if (err != NULL)
             give_up(resident, false, err);
         else
-            shelf_load(&engine->shelf, resident->id, on_loaded, resident);
+            shelf_load(&engine->shelf, resident->id, &resident->counted, on_loaded, resident);
     }
 }
 
-void residents_ring(void *context, struct bytes id, uint64_t revision, uint64_t weight)
+void residents_ring(void *context, const struct alarm *alarm)
 {
     struct transactions *engine = context;
 
     if (engine->stopped)
         return;
-    struct resident *resident = resident_obtain(engine, id);
+    struct resident *resident = resident_obtain(engine, alarm->id);
 
     if (!resident->loaded) {
-        resident->rung_revision = MAX(resident->rung_revision, revision);
-        resident->rung_weight += weight;
+        resident->rung_revision = MAX(resident->rung_revision, alarm->revision);
+        resident->rung_weight += alarm->weight;
+        if (alarm->counted.is_known)
+            resident->counted = alarm->counted;
         return;
     }
-    alarms_heard(engine->alarms, weight);
-    hear(resident, revision);
+    alarms_heard(engine->alarms, alarm->weight);
+    hear(resident, alarm->revision);
     resident_settle(resident);
 }

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "sidecar/transaction/trouble.h"
 
 /* The first byte of a key. */
 enum shelf_key {
@@ -95,7 +96,8 @@ void shelf_save(struct shelf *shelf, struct store_batch *batch, struct bytes id,
                                           id,           transaction->definition.type,
                                           after.charge, buffer_bytes(&error)};
 
-    save_records(shelf, batch, id, transaction, &before);
+    if (!transaction->damaged)
+        save_records(shelf, batch, id, transaction, &before);
     if (moved && !is_new) {
         table_delete(batch, shelf->open, summary_key(shelf, &summary));
         shelf->counts[before.state] -= MIN(shelf->counts[before.state], 1);
@@ -120,6 +122,8 @@ void shelf_count(struct shelf *shelf, struct store_batch *batch,
 
 /* Its three reads are asked for at once, so they share a trip to the worker. */
 struct load {
+    struct shelf *shelf;
+    const struct counted *counted;
     shelf_loaded_fn *done;
     void *context;
     int reads_left;
@@ -128,33 +132,73 @@ struct load {
     struct buffer definition;
     struct buffer progress;
     struct buffer record;
+    struct transaction *transaction;
 };
 
-static void finish_load(struct load *load)
+static void finish_load(struct load *load, bool line_wins, const struct error *err)
 {
     CLEANUP(buffer_free) struct buffer error = {0};
-    struct transaction *transaction = NULL;
     struct shelved shelved = {0};
     struct error damage;
-    const struct error *err = load->failure;
-    bool is_open = load->definition.size > 0 || load->progress.size > 0;
 
-    if (err == NULL && load->record.size > 0)
-        transaction = transaction_unpack_ended(buffer_bytes(&load->record));
-    else if (err == NULL && is_open)
-        transaction =
-            transaction_unpack(buffer_bytes(&load->definition), buffer_bytes(&load->progress));
-    if (transaction != NULL) {
-        shelved = describe(buffer_bytes(&load->id), transaction, &error);
-    } else if (err == NULL && (is_open || load->record.size > 0)) {
+    if (err != NULL) {
+        transaction_free(load->transaction);
+        load->transaction = NULL;
+    } else if (load->transaction != NULL) {
+        shelved = describe(buffer_bytes(&load->id), load->transaction, &error);
+    } else if (load->definition.size + load->progress.size + load->record.size > 0) {
         error_set(&damage, ERROR_IO,
-                  "transaction %s in the journal is damaged, or from a later release; its "
-                  "participants must be settled by hand",
+                  "transaction %s in the journal is damaged, or from a later release",
                   buffer_text(&load->id));
         log_error("%s", damage.message);
         err = &damage;
     }
-    load->done(load->context, transaction, shelved, err);
+    if (line_wins)
+        shelved = (struct shelved){shelved.definition_size, load->counted->state,
+                                   load->counted->charge, ~shelved.error_hash};
+    load->done(load->context, load->transaction, shelved, err);
+    buffer_free(&load->id);
+    buffer_free(&load->definition);
+    buffer_free(&load->progress);
+    buffer_free(&load->record);
+    free(load->failure);
+    free(load);
+}
+
+static void on_line_read(void *context, struct table_entry entry, const struct error *err)
+{
+    struct load *load = context;
+    bool is_listed = err == NULL && !bytes_is_null(entry.key);
+
+    if (is_listed && load->transaction == NULL)
+        load->transaction = transaction_salvage(buffer_bytes(&load->definition),
+                                                buffer_bytes(&load->progress), load->counted->type);
+    if (is_listed) {
+        load->transaction->created_wall_ms = load->counted->created_wall_ms;
+        load->transaction->changed = true;
+    }
+    finish_load(load, is_listed, err);
+}
+
+static void unpack_records(struct load *load)
+{
+    const struct counted *counted = load->counted;
+
+    if (load->record.size > 0)
+        load->transaction = transaction_unpack_ended(buffer_bytes(&load->record));
+    else if (load->definition.size > 0)
+        load->transaction =
+            transaction_unpack(buffer_bytes(&load->definition), buffer_bytes(&load->progress));
+    if (!counted->is_known ||
+        (load->transaction != NULL && transaction_state(load->transaction) == counted->state)) {
+        finish_load(load, false, NULL);
+        return;
+    }
+    /* It may just have moved on since the start, and then the line is gone. */
+    struct transaction_summary line = {counted->state, counted->created_wall_ms,
+                                       buffer_bytes(&load->id)};
+
+    table_get(load->shelf->open, summary_key(load->shelf, &line), on_line_read, load);
 }
 
 static void on_read(void *context, struct table_entry entry, const struct error *err)
@@ -172,20 +216,18 @@ static void on_read(void *context, struct table_entry entry, const struct error 
     }
     if (--load->reads_left > 0)
         return;
-    finish_load(load);
-    buffer_free(&load->id);
-    buffer_free(&load->definition);
-    buffer_free(&load->progress);
-    buffer_free(&load->record);
-    free(load->failure);
-    free(load);
+    if (load->failure != NULL)
+        finish_load(load, false, load->failure);
+    else
+        unpack_records(load);
 }
 
-void shelf_load(struct shelf *shelf, struct bytes id, shelf_loaded_fn *done, void *context)
+void shelf_load(struct shelf *shelf, struct bytes id, const struct counted *counted,
+                shelf_loaded_fn *done, void *context)
 {
     struct load *load = NEW(struct load);
 
-    *load = (struct load){done, context, .reads_left = 3};
+    *load = (struct load){shelf, counted, done, context, .reads_left = 3};
     buffer_append(&load->id, id);
     table_get(shelf->open, key_of(shelf, SHELF_DEFINITION, id), on_read, load);
     table_get(shelf->open, key_of(shelf, SHELF_PROGRESS, id), on_read, load);

@@ -28,12 +28,26 @@ struct shelved {
 void shelf_save(struct shelf *shelf, struct store_batch *batch, struct bytes id,
                 const struct transaction *transaction, struct shelved *shelved);
 
-/* Hands over `transaction`, which is NULL if there is none. A damaged one is ERROR_IO. */
+/* The line of the list by which the start counted a transaction as open. */
+struct counted {
+    bool is_known;
+    enum transaction_state state;
+    enum transaction_type type;
+    int64_t created_wall_ms;
+    uint64_t charge;
+};
+
+/* Hands over `transaction`, which is NULL if there is none. */
 typedef void shelf_loaded_fn(void *context, struct transaction *transaction, struct shelved shelved,
                              const struct error *err);
 
-/* No save of that id may be under way, or begin before `done`. */
-void shelf_load(struct shelf *shelf, struct bytes id, shelf_loaded_fn *done, void *context);
+/* No save of that id may be under way, or begin before `done`. `*counted` may change until then.
+ *
+ * Damage to the journal can part a line from its record. If the line is known, it wins: a lost or
+ * unreadable record gets a `damaged` stand-in, and the transaction comes `changed`, so that saving
+ * it mends the list. Without the line, an unreadable record is ERROR_IO. */
+void shelf_load(struct shelf *shelf, struct bytes id, const struct counted *counted,
+                shelf_loaded_fn *done, void *context);
 
 struct shelf_query {
     enum transaction_state first; /* The states to list, both included. */

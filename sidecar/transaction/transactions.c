@@ -20,7 +20,8 @@ static const struct setting rows[] = {
     {"call_timeout", SETTING_DURATION, AT(call_timeout_ms), "10s", "1ms", "1h",
      .help = "How long a participant may take to answer."},
     {"retry.attempts", SETTING_COUNT, AT(retry.attempts), "10", "1", "1000000000",
-     .help = "Failures of one call that make its transaction stuck. It is still retried."},
+     .help = "Attempts of one call that make its transaction stuck, or ten times as many while "
+             "the answer is 425. It is still retried."},
     {"retry.delay", SETTING_DURATION, AT(retry.backoff.delay_ms), "250ms", "1ms", "1d",
      .help = "The wait after the first failure. Jitter takes up to a fifth off every wait."},
     {"retry.multiplier", SETTING_FACTOR, AT(retry.backoff.multiplier), "2", "1", "1000",

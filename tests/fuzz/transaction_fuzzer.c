@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "sidecar/transaction/json_definition.h"
 #include "sidecar/transaction/record.h"
+#include "sidecar/transaction/trouble.h"
 #include "tests/fuzz/round_trip.h"
 
 enum {

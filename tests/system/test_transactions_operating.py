@@ -110,6 +110,24 @@ def test_a_stuck_undo_is_reported_and_retried_while_the_others_go_on(make_sideca
     assert sidecar.metric("outrider_transactions_open") == 0 and listed(sidecar, state="open") == []
 
 
+def test_a_call_that_is_still_running_gets_ten_times_the_attempts(make_sidecar, app):
+    app.answer = lambda _: 425
+    sidecar = make_sidecar(transactions=PATIENT)
+    begin(sidecar, "t", saga(app)).expect(202)
+
+    def state_after(attempts):
+        def seen():
+            shown = look(sidecar, "t")
+            return shown["steps"][0]["calls"][0]["attempts"] == attempts and shown["state"]
+
+        return wait_until(seen, f"attempt {attempts}")
+
+    for attempts in range(1, 10):
+        assert state_after(attempts) == "running"
+        move(sidecar, "t", "retry").expect(202)
+    assert state_after(10) == "stuck"
+
+
 def test_a_person_retries_and_resolves_from_the_command_line(make_sidecar, app):
     answers = {"try 01": Reply(200, '{"n":1.10,"big":1e400}'), "confirm 01": 409, "confirm 02": 500}
     app.answer = answering(answers)
