@@ -10,7 +10,6 @@ from functools import partial
 from random import Random
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
-from weakref import WeakKeyDictionary
 
 from harness import HANG, RESET, App, Client, Reply, unique
 from harness.app import Call, Fault
@@ -18,7 +17,7 @@ from harness.app import Call, Fault
 from .nemesis import Kind, Strike
 from .pod import Pod, Role
 from .workload import Workload
-from .world import World
+from .world import ANY_TIME, World
 
 ACCOUNTS = 10  # At each of the two banks.
 OPENING_BALANCE = 1000
@@ -110,11 +109,8 @@ class Bank:
         return self._rows[gid, op]
 
 
-_BANKS: WeakKeyDictionary[World, list[Bank]] = WeakKeyDictionary()
-
-
 def _misbehave(mood: str, strike: Strike) -> None:
-    bank = strike.random.choice(_BANKS[strike.world])
+    bank = strike.random.choice(strike.world.workload(Transfers).banks)
     with bank.mood_lock:
         before, bank.mood = bank.misdeeds, mood
         try:
@@ -133,9 +129,8 @@ class Transfers(Workload):
     def __init__(self, world: World) -> None:
         super().__init__(world)
         self._app = unique("bank")
-        self._banks = _BANKS[world] = [Bank(world.random(f"bank {n}")) for n in range(2)]
-        any_time = {"message.timestamp.after.max.ms": 2**63 - 1}
-        self._topic = world.kafka.create_topic(f"{self._app}.transfers", config=any_time)
+        self.banks = [Bank(world.random(f"bank {n}")) for n in range(2)]
+        self._topic = world.kafka.create_topic(f"{self._app}.transfers", config=ANY_TIME)
         retry = {"attempts": 4, "delay": "20ms", "max_delay": "300ms"}
         transactions = {"call_timeout": world.timeout(0.5), "retry": retry, "keep": "1d"}
         settings = {"app": self._app, "transactions": transactions}
@@ -148,7 +143,7 @@ class Transfers(Workload):
         self._tellers: list[threading.Thread] = []
 
     def start(self) -> None:
-        for bank in self._banks:
+        for bank in self.banks:
             bank.app.start()
         for number, pod in enumerate([*self._pods.values()] * TELLERS_A_POD):
             self._tellers.append(self.world.spawn(partial(self._tell, pod, number)))
@@ -174,14 +169,14 @@ class Transfers(Workload):
         ids: dict[object, set[Any]] = defaultdict(set)
         for record in self.world.kafka.read(self._topic):
             ids[record.value].add(record.header("outrider-id"))
-        for bank in self._banks:
+        for bank in self.banks:
             bank.let_late_calls_arrive()
         for transfer in self._transfers:
             self._check_transfer(transfer, len(ids[transfer.gid.encode()]))
         in_kafka = sum(
             t.amount * len(ids[t.gid.encode()]) for t in self._transfers if t.way == "message"
         )
-        total = in_kafka + sum(sum(bank.balances) for bank in self._banks)
+        total = in_kafka + sum(sum(bank.balances) for bank in self.banks)
         if total != 2 * ACCOUNTS * OPENING_BALANCE:
             report.violation("the total changed", f"it is {total}")
         for pod in self._pods.values():
@@ -196,8 +191,7 @@ class Transfers(Workload):
 
     def close(self) -> None:
         self._enough.set()
-        del _BANKS[self.world]
-        for bank in self._banks:
+        for bank in self.banks:
             bank.app.close()
         if not self.world.cluster.nodes and not self.world.report.violations:
             self.world.kafka.delete_topics(self._topic, f"{self._app}.dead-letters")
@@ -214,11 +208,11 @@ class Transfers(Workload):
             report.violation("a decision changed", f"{transfer} is {state}")
         amount = transfer.amount if state == "committed" else 0
         expected = [-amount, 0 if transfer.way == "message" else amount]
-        booked = sorted(bank.booked[transfer.gid] for bank in self._banks)
+        booked = sorted(bank.booked[transfer.gid] for bank in self.banks)
         publishes = state == "committed" and transfer.way in ("saga", "message")
         if booked != expected or messages != publishes:
             report.violation("not all or nothing", f"{transfer} {state}: {booked}, {messages} sent")
-        if {"confirm", "cancel"} <= set().union(*(bank.seen[transfer.gid] for bank in self._banks)):
+        if {"confirm", "cancel"} <= set().union(*(bank.seen[transfer.gid] for bank in self.banks)):
             report.violation("both confirmed and cancelled", str(transfer))
 
     def _try_without_a_disk(self) -> None:
@@ -247,7 +241,7 @@ class Transfers(Workload):
 
     def _transfer(self, client: Client, transfer: Transfer, random: Random) -> None:
         ask = partial(self._ask, client, transfer)
-        source, target = random.sample(self._banks, 2)
+        source, target = random.sample(self.banks, 2)
         event = {"topic": self._topic, "text": transfer.gid}
         calls = {
             "debit": _call(source, transfer.payer, -transfer.amount, refuse=False),

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from http.client import HTTPException
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from harness import Broker, Client, Kafka, Link, Port, Record, Sidecar, unique
 
@@ -19,19 +18,16 @@ from .kinds import lose_replies_on
 from .nemesis import Kind, Strike
 from .pod import Role
 from .workload import Workload
-from .world import SESSION_TIMEOUT_S, World
+from .world import ANY_TIME, SESSION_TIMEOUT_S, World
 
 PARTITIONS = {"east": 4, "west": 3}
 KEYS = 20
 BATCH = 10
 PAUSE_S = 0.05
-ANY_TIME = {"message.timestamp.after.max.ms": 2**63 - 1}
-
-_MIRRORS: WeakKeyDictionary[World, "Mirror"] = WeakKeyDictionary()
 
 
 def _cut_far_link(strike: Strike) -> None:
-    mirror = _MIRRORS[strike.world]
+    mirror = strike.world.workload(Mirror)
     link = strike.random.choice(mirror.links)
     with mirror.links_lock:
         link.cut()
@@ -40,13 +36,13 @@ def _cut_far_link(strike: Strike) -> None:
 
 
 def _lose_far_replies(strike: Strike) -> None:
-    mirror = _MIRRORS[strike.world]
+    mirror = strike.world.workload(Mirror)
     with mirror.links_lock:
         lose_replies_on(mirror.links, strike)
 
 
 def _kill_west(strike: Strike) -> None:
-    mirror = _MIRRORS[strike.world]
+    mirror = strike.world.workload(Mirror)
     with mirror.west_life:
         mirror.west.kill()
         strike.lasts(0, 1)
@@ -71,7 +67,6 @@ class Mirror(Workload):
 
     def __init__(self, world: World) -> None:
         super().__init__(world)
-        _MIRRORS[world] = self
         self._app = unique("sites")
         self._acknowledged: list[bytes] = []
         self._enough = threading.Event()
@@ -140,7 +135,6 @@ class Mirror(Workload):
 
     def close(self) -> None:
         self._enough.set()
-        del _MIRRORS[self.world]
         with self.west_life:
             if self.west.running:
                 self.west.kill()

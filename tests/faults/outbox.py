@@ -6,7 +6,6 @@ import time
 from collections import defaultdict
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from harness import Record, unique
 from harness.database import DATABASE_ERRORS, SERVERS, DatabaseServer, Outbox, run
@@ -36,11 +35,8 @@ class Site:
         self.outcomes: dict[bytes, str] = {}
 
 
-_SITES: WeakKeyDictionary[World, list[Site]] = WeakKeyDictionary()
-
-
 def _crash_database(strike: Strike) -> None:
-    site = strike.random.choice(_SITES[strike.world])
+    site = strike.random.choice(strike.world.workload(Outboxes).sites)
     with site.lock:
         site.server.stop()
         strike.lasts(0, 1)
@@ -48,7 +44,7 @@ def _crash_database(strike: Strike) -> None:
 
 
 def _drop_connections(strike: Strike) -> None:
-    site = strike.random.choice(_SITES[strike.world])
+    site = strike.random.choice(strike.world.workload(Outboxes).sites)
     with site.lock:
         site.server.drop_connections(site.outbox.user)
 
@@ -68,11 +64,11 @@ class Outboxes(Workload):
         self._writers: list[threading.Thread] = []
         self._pods: list[Pod] = []
         self._noise = world.kafka.create_topic()
-        self._sites = _SITES[world] = [
+        self.sites = [
             Site(world, self._servers.enter_context(contextlib.closing(kind())).start())
             for kind in SERVERS.values()
         ]
-        for site in self._sites:
+        for site in self.sites:
             settings = {
                 "app": site.app,
                 "outbox": site.outbox.settings(lock_timeout=world.timeout(1)),
@@ -85,14 +81,14 @@ class Outboxes(Workload):
     def start(self) -> None:
         self._writers = [
             self.world.spawn(partial(self._write, site, writer))
-            for site in self._sites
+            for site in self.sites
             for writer in range(WRITERS)
         ]
         for pod in self._pods:
             self.world.spawn(partial(self._make_noise, pod))
 
     def progress(self) -> str:
-        return f"{sum(len(site.outcomes) for site in self._sites):,} outbox rows"
+        return f"{sum(len(site.outcomes) for site in self.sites):,} outbox rows"
 
     def finish(self) -> None:
         self._enough.set()
@@ -100,10 +96,10 @@ class Outboxes(Workload):
             writer.join()
 
     def remaining(self) -> int:
-        return sum(site.outbox.count() for site in self._sites)
+        return sum(site.outbox.count() for site in self.sites)
 
     def check(self) -> None:
-        for site in self._sites:
+        for site in self.sites:
             records = self.world.kafka.read(site.topic)
             if self.world.options.sabotage is Sabotage.DROP_MESSAGE:
                 records = [record for record in records if record.value != records[0].value]
@@ -111,17 +107,16 @@ class Outboxes(Workload):
             self._check_order(records)
 
     def save_history(self) -> None:
-        for site in self._sites:
+        for site in self.sites:
             lines = (f"{value.decode()} {outcome}\n" for value, outcome in site.outcomes.items())
             (self.world.directory / f"{site.app}.txt").write_text("".join(lines))
 
     def close(self) -> None:
         self.finish()
-        del _SITES[self.world]
         self._servers.close()
         if not self.world.cluster.nodes and not self.world.report.violations:
-            letters = [f"{site.app}.dead-letters" for site in self._sites]
-            self.world.kafka.delete_topics(self._noise, *letters, *(s.topic for s in self._sites))
+            letters = [f"{site.app}.dead-letters" for site in self.sites]
+            self.world.kafka.delete_topics(self._noise, *letters, *(s.topic for s in self.sites))
 
     def _make_noise(self, pod: Pod) -> None:
         """Faults of a pod's disk and replies wait until it has met them."""

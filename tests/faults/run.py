@@ -43,6 +43,7 @@ def run(directory: Path, cluster: Cluster, options: Options) -> Report:
     try:
         for name in options.workloads:
             workloads.append(WORKLOADS[name](world))
+        world.workloads += workloads
         _exercise(world, workloads, kinds)
     except (Exception, KeyboardInterrupt):
         world.report.violation("unexpected error", traceback.format_exc())

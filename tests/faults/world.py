@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Any, TypeVar
 
 from harness import Kafka
 from harness.sidecar import merged
@@ -19,6 +19,9 @@ from .report import Report
 
 SESSION_TIMEOUT_S = 2.5
 CALM_TIMEOUT_S = 45
+ANY_TIME = {"message.timestamp.after.max.ms": 2**63 - 1}  # For a topic that must bear clock jumps.
+
+T = TypeVar("T")
 
 
 class Sabotage(Enum):
@@ -55,8 +58,13 @@ class World:
         self.calm = calm
         self.report = Report(self.note)
         self.pods: list[Pod] = []
+        self.workloads: list[object] = []
         self.began = time.time()
         self.ended = threading.Event()
+
+    def workload(self, kind: type[T]) -> T:
+        """For the faults that are a workload's own."""
+        return next(each for each in self.workloads if isinstance(each, kind))
 
     def random(self, purpose: str) -> Random:
         """A generator of its own for each purpose, so that threads do not disturb each other's."""

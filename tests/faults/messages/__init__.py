@@ -3,14 +3,13 @@
 import threading
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from harness import unique, wait_until
 
 from ..nemesis import Kind, Strike
 from ..pod import Pod, Role
 from ..workload import Workload
-from ..world import Sabotage, World
+from ..world import ANY_TIME, Sabotage, World
 from .application import LEASE_S, Application, Leases, Mood, Puller, PushService
 from .checker import Checker
 from .commits import Commits
@@ -31,11 +30,9 @@ SINGLES_A_SECOND = 25
 DELAYED_A_SECOND = 10
 BREAKER_ALLOWANCE = 19
 
-_APPLICATIONS: WeakKeyDictionary[World, Application] = WeakKeyDictionary()
-
 
 def _misbehave(mood: Mood, strike: Strike) -> None:
-    application = _APPLICATIONS[strike.world]
+    application = strike.world.workload(Messages).application
     with application.mood_lock:
         before = application.misdeeds
         application.mood = mood
@@ -56,14 +53,13 @@ class Messages(Workload):
         super().__init__(world)
         self._app = unique("shop")
         self._history = History()
-        self._application = _APPLICATIONS[world] = Application(world, self._history)
-        self._leases = Leases(self._application)
-        self._service = PushService(self._application)
+        self.application = Application(world, self._history)
+        self._leases = Leases(self.application)
+        self._service = PushService(self.application)
         self._enough = threading.Event()
         self._publishers: list[threading.Thread] = []
         # Only the pulled topic takes any timestamp, so a clock jump gets the other's refused.
-        any_time = {"message.timestamp.after.max.ms": 2**63 - 1}
-        self._pulled = self._create_topic("pull", any_time)
+        self._pulled = self._create_topic("pull", ANY_TIME)
         self._pushed = self._create_topic("push", {})
         self._letters = world.kafka.create_topic(
             f"{self._app}.dead-letters",
@@ -80,7 +76,7 @@ class Messages(Workload):
         publishers = [publisher for pod in self._pods for publisher in self._publishers_of(pod)]
         self._publishers = [self.world.spawn(partial(p.run, self._enough)) for p in publishers]
         for pod in self._consumers * 2:
-            self.world.spawn(Puller(self._application, self._leases, pod).run)
+            self.world.spawn(Puller(self.application, self._leases, pod).run)
         for commits in (self._pulled, self._pushed):
             self.world.spawn(commits.run)
 
@@ -131,7 +127,6 @@ class Messages(Workload):
 
     def close(self) -> None:
         self._enough.set()
-        del _APPLICATIONS[self.world]
         self._service.close()
         if not self.world.cluster.nodes and not self.world.report.violations:
             self.world.kafka.delete_topics(self._pulled.topic, self._pushed.topic, self._letters)
