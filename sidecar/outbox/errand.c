@@ -18,10 +18,11 @@ static int settle(struct errand *errand, struct error *err)
     struct outbox_table *table = errand->table;
 
     if (scan->has_mark) {
-        int settled = table->driver->is_settled(table->session, scan->settled, scan->marked, err);
+        int64_t end = scan_settling_end(scan);
+        int settled = table->driver->is_settled(table->session, scan->settled, end, err);
 
         errand->is_settled = settled > 0;
-        if (settled <= 0)
+        if (settled <= 0 || end < scan->marked)
             return settled;
     }
     errand->marked = scan->highest;

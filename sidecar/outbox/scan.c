@@ -6,6 +6,7 @@ enum {
     LIMIT_MIN = 64,
     LIMIT_FIRST = 1024,
     LIMIT_MAX = 16384,
+    SETTLE_AHEAD = 2 * LIMIT_MAX,
     OVERLAP = 1000, /* Settled ids that a listing covers all the same. */
     /* The pause after each of these, in multiples of the time that it took. */
     FULL_SCAN_PAUSE = 100,
@@ -49,6 +50,7 @@ void scan_note_listing(struct scan *scan, const struct listing *listing, struct 
         scan_reset(scan); /* A settled id has been used after all. */
     scan->highest = MAX(scan->highest, last);
     scan->position = MAX(scan->position, saw_all ? scan->settled : MIN(last, scan->settled));
+    scan->horizon = saw_all || last > INT64_MAX - SETTLE_AHEAD ? INT64_MAX : last + SETTLE_AHEAD;
     if (listing->count > 0)
         scan->limit = next_limit(listing);
     if (listing->after == ID_START)
@@ -62,17 +64,25 @@ void scan_rewind(struct scan *scan, int64_t id)
 
 bool scan_wants_settling(const struct scan *scan, bool skips_topics, uint64_t now_ms)
 {
+    if (scan->is_under_way && scan->horizon > scan->settled)
+        return true;
     return (skips_topics || scan->highest > scan->settled) && now_ms >= scan->settle_due_ms;
+}
+
+int64_t scan_settling_end(const struct scan *scan)
+{
+    return MIN(scan->marked, MAX(scan->horizon, scan->settled));
 }
 
 void scan_note_settling(struct scan *scan, bool is_settled, int64_t marked, uint64_t took_us,
                         uint64_t now_ms)
 {
     scan->settle_due_ms = now_ms + MAX(took_us * SETTLE_PAUSE / 1000, SETTLE_PAUSE_MIN_MS);
-    if (scan->has_mark && !is_settled)
+    if (scan->has_mark && is_settled)
+        scan->settled = scan_settling_end(scan);
+    scan->is_under_way = scan->has_mark && is_settled && scan->settled < scan->marked;
+    if (scan->has_mark && scan->settled < scan->marked)
         return;
-    if (scan->has_mark)
-        scan->settled = scan->marked;
     scan->marked = marked;
     scan->highest = MAX(scan->highest, marked);
     scan->has_mark = marked > scan->settled;

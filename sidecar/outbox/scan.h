@@ -19,6 +19,9 @@ struct scan {
     bool has_mark;
     int64_t marked; /* Becomes `settled` once the writers of its time are gone. */
     uint64_t settle_due_ms;
+    /* MySQL reads rows to settle them. Just ahead of the listings, that is one trip to its disk. */
+    int64_t horizon;
+    bool is_under_way; /* Only the horizon has stopped the settling short of the mark. */
 };
 
 void scan_reset(struct scan *scan);
@@ -41,6 +44,9 @@ void scan_rewind(struct scan *scan, int64_t id);
 /* Listings that skip topics may be stepping over new rows without showing them. */
 bool scan_wants_settling(const struct scan *scan, bool skips_topics, uint64_t now_ms);
 
-/* `is_settled` judges the old mark. Unless that still stands, `marked` is the new one. */
+/* The last id to settle next: the mark, or one on the way to it. */
+int64_t scan_settling_end(const struct scan *scan);
+
+/* `is_settled` judges the ids up to that one. Once the old mark is reached, `marked` is the new. */
 void scan_note_settling(struct scan *scan, bool is_settled, int64_t marked, uint64_t took_us,
                         uint64_t now_ms);

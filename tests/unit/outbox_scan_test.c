@@ -76,6 +76,38 @@ static void a_new_row_among_the_last_settled_ids_restarts_the_scan(void **state)
     assert_int_equal(list_nothing(&scan, 2000), ID_START);
 }
 
+static void list_one_of_many(struct scan *scan, int64_t id)
+{
+    struct listing listing = {ID_START, 1, .stubs = &(struct stub){id, 1, 100}, .count = 1};
+
+    scan_note_listing(scan, &listing, (struct intake){1, id}, SLOW_US, 0);
+}
+
+static void a_backlog_is_settled_just_ahead_of_its_listings(void **state)
+{
+    (void)state;
+    struct scan scan;
+
+    scan_reset(&scan);
+    list_one_of_many(&scan, 1);
+    scan_note_settling(&scan, false, 1000000, 0, 0);
+    assert_false(scan_wants_settling(&scan, false, 999));
+    scan_note_settling(&scan, true, 0, 0, 1000);
+    assert_in_range(scan.settled, 2, 100000);
+    assert_false(scan_wants_settling(&scan, false, 1001));
+
+    int64_t settled = scan.settled;
+
+    list_one_of_many(&scan, 500000);
+    assert_true(scan_wants_settling(&scan, false, 1001));
+    scan_note_settling(&scan, false, 0, 0, 1001);
+    assert_int_equal(scan.settled, settled);
+    assert_false(scan_wants_settling(&scan, false, 1002));
+
+    list_nothing(&scan, 2001);
+    assert_int_equal(scan_settling_end(&scan), 1000000);
+}
+
 static void a_topic_that_comes_back_is_listed_from_where_it_left_off(void **state)
 {
     (void)state;
@@ -92,6 +124,7 @@ int main(void)
         cmocka_unit_test(listings_pass_settled_ids_and_no_others),
         cmocka_unit_test(ids_that_start_over_are_found_and_followed),
         cmocka_unit_test(a_new_row_among_the_last_settled_ids_restarts_the_scan),
+        cmocka_unit_test(a_backlog_is_settled_just_ahead_of_its_listings),
         cmocka_unit_test(a_topic_that_comes_back_is_listed_from_where_it_left_off),
     };
 
