@@ -41,6 +41,7 @@ static int read_tls_mode(struct bytes value, struct mysql_url *out, struct error
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (bytes_equal_any_case(value, bytes_of(names[i]))) {
             out->tls = (enum tls_mode)i;
+            out->names_tls_mode = true;
             return 0;
         }
     }
@@ -84,12 +85,12 @@ int mysql_url_parse(struct bytes rest, struct mysql_url *out, struct error *err)
     if (out->database == NULL)
         return error_set(err, ERROR_INVALID,
                          "it names no database: write mysql://USER:PASSWORD@HOST:PORT/DATABASE");
-    /* Whoever names an authority wants the server checked against it. */
-    if (bytes_contain(rest, BYTES("ssl-ca=")))
-        out->tls = TLS_VERIFY_IDENTITY;
     while (rest.size > 0)
         if (read_parameter(bytes_split(&rest, '&'), out, err) < 0)
             return -1;
+    /* Whoever names an authority wants the server checked against it. */
+    if (out->ca != NULL && !out->names_tls_mode)
+        out->tls = TLS_VERIFY_IDENTITY;
     return 0;
 }
 

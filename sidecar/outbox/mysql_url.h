@@ -23,6 +23,7 @@ struct mysql_url {
     char *key;
     unsigned port;
     enum tls_mode tls;
+    bool names_tls_mode;
 };
 
 /* `rest` follows the "://". `*out` must be zeroed, and freed even after a failure. */

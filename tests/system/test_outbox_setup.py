@@ -65,7 +65,9 @@ def test_check_tells_what_the_database_lacks(server, outbox, make_sidecar):
         outbox.execute("DROP TRIGGER outrider_notify ON outbox")
         assert "lacks the trigger" in check()[1]
     else:
-        assert check(url=outbox.url() + "?ssl-mode=VERIFY_IDENTITY")[0] == 1
+        for demand in ("ssl-mode=VERIFY_IDENTITY", "ssl-ca=ca.pem", "SSL-CA=ca.pem"):
+            assert check(url=f"{outbox.url()}?{demand}")[0] == 1
+        assert check(url=outbox.url() + "?ssl-mode=disabled&ssl-ca=ca.pem")[0] == 0
     outbox.execute(f"REVOKE DELETE ON outbox FROM {outbox.user}")
     assert re.match("FAILED.*denied", check()[1])
 

@@ -138,7 +138,7 @@ def test_a_person_retries_and_resolves_from_the_command_line(make_sidecar, app):
     )
 
     def command(*words, status=0):
-        result = outrider("transactions", *words, "--set", f"listen={sidecar.address}")
+        result = outrider("transactions", *words, *sidecar.client_options)
         assert result.returncode == status, result.stderr
         return result.stdout + result.stderr
 
