@@ -9,11 +9,18 @@
 
 #define WRITE_SIZE MIB
 
+enum {
+    /* How often a range that gives nothing is halved, in search of sound blocks between bad ones.
+     */
+    HALVINGS = 10
+};
+
 struct copier {
     struct database *target;
     struct buffer changes;
     struct buffer last_key;
     struct buffer gaps; /* Pairs of packed bounds. */
+    uint64_t copied;
     bool failed;
     struct error *err;
 };
@@ -24,6 +31,7 @@ static bool copy_entry(void *context, struct bytes key, struct bytes value)
 
     key_copy(&copier->last_key, key);
     changes_put(&copier->changes, key, value);
+    copier->copied++;
     if (copier->changes.size >= WRITE_SIZE) {
         copier->failed =
             database_write(copier->target, buffer_bytes(&copier->changes), false, copier->err) < 0;
@@ -40,30 +48,23 @@ static int copy_range(struct copier *copier, struct database *source, struct key
     return copier->failed ? -1 : 0;
 }
 
-static bool stop_at_once(void *context, struct bytes key, struct bytes value)
+/* The key halfway between two, no longer than they are. It is `lower` if there is none. */
+static struct bytes key_between(struct buffer *out, struct bytes lower, struct bytes upper)
 {
-    (void)context, (void)key, (void)value;
-    return false;
-}
+    size_t size = MAX(lower.size, upper.size);
+    uint8_t *digits = (uint8_t *)buffer_reserve(out, size);
+    unsigned carry = 0;
 
-/* Raises `key` in ever larger steps until a read from there succeeds. Null if none does. */
-static struct bytes skip_damage(struct database *source, struct buffer *key)
-{
-    struct error ignored;
-
-    buffer_append_byte(key, 0);
-    for (; key->size > 0; key->size--) {
-        uint8_t *digit = (uint8_t *)&key->data[key->size - 1];
-
-        while (*digit < UINT8_MAX) {
-            ++*digit;
-            struct key_range rest = {.lower = buffer_bytes(key)};
-
-            if (database_scan(source, rest, stop_at_once, NULL, &ignored) == 0)
-                return rest.lower;
-        }
+    for (size_t i = size; i-- > 0; carry >>= 8) {
+        carry += (i < lower.size ? (uint8_t)lower.data[i] : 0) +
+                 (i < upper.size ? (uint8_t)upper.data[i] : 0);
+        digits[i] = (uint8_t)carry;
     }
-    return BYTES_NULL;
+    for (size_t i = 0; i < size; i++) {
+        carry = (carry & 1) << 8 | digits[i];
+        digits[i] = (uint8_t)(carry >> 1);
+    }
+    return bytes_at(digits, size);
 }
 
 static void note_gap(struct copier *copier, struct bytes lower, struct bytes upper)
@@ -72,30 +73,56 @@ static void note_gap(struct copier *copier, struct bytes lower, struct bytes upp
     pack_bytes(&copier->gaps, upper);
 }
 
-static int copy_around_damage(struct copier *copier, struct database *source)
+/* Copies from both ends up to the damage, and narrows the range to what is left. Returns as
+ * copy_range does. */
+static int copy_ends(struct copier *copier, struct database *source, struct buffer *lower,
+                     struct buffer *upper)
 {
-    CLEANUP(buffer_free) struct buffer before_buffer = {0};
-    CLEANUP(buffer_free) struct buffer resume_buffer = {0};
+    struct key_range range = {buffer_bytes(lower), buffer_bytes(upper)};
 
-    for (struct bytes resume = BYTES(""); !bytes_is_null(resume);) {
-        key_copy(&copier->last_key, resume);
-        int status = copy_range(copier, source, (struct key_range){.lower = resume});
+    copier->last_key.size = 0;
+    int status = copy_range(copier, source, range);
 
-        if (status <= 0)
-            return status;
-        struct bytes before = key_copy(&before_buffer, buffer_bytes(&copier->last_key));
-
-        key_copy(&resume_buffer, before);
-        resume = skip_damage(source, &resume_buffer);
-
-        /* The step may have gone too far, so walk back to the damage. */
-        copier->last_key.size = 0;
-        if (copy_range(copier, source, (struct key_range){before, resume, .backwards = true}) < 0)
-            return -1;
-        note_gap(copier, before,
-                 copier->last_key.size > 0 ? buffer_bytes(&copier->last_key) : resume);
+    if (status <= 0)
+        return status;
+    if (copier->last_key.size > 0) {
+        buffer_append_byte(&copier->last_key, 0);
+        range.lower = key_copy(lower, buffer_bytes(&copier->last_key));
     }
-    return 0;
+    range.backwards = true;
+    copier->last_key.size = 0;
+    status = copy_range(copier, source, range);
+    if (copier->last_key.size > 0)
+        key_copy(upper, buffer_bytes(&copier->last_key));
+    return status;
+}
+
+static int copy_around_damage(struct copier *copier, struct database *source,
+                              struct key_range range, int halvings)
+{
+    CLEANUP(buffer_free) struct buffer lower = {0};
+    CLEANUP(buffer_free) struct buffer upper = {0};
+    CLEANUP(buffer_free) struct buffer middle_buffer = {0};
+    uint64_t copied_before = copier->copied;
+
+    key_copy(&lower, range.lower);
+    key_copy(&upper, range.upper);
+    int status = copy_ends(copier, source, &lower, &upper);
+
+    if (status <= 0)
+        return status;
+    range = (struct key_range){buffer_bytes(&lower), buffer_bytes(&upper)};
+    halvings = copier->copied > copied_before ? HALVINGS : halvings - 1;
+    struct bytes middle = key_between(&middle_buffer, range.lower, range.upper);
+
+    if (halvings < 0 || key_compare(middle, range.lower) <= 0 ||
+        key_compare(middle, range.upper) >= 0) {
+        note_gap(copier, range.lower, range.upper);
+        return 0;
+    }
+    if (copy_around_damage(copier, source, (struct key_range){range.lower, middle}, halvings) < 0)
+        return -1;
+    return copy_around_damage(copier, source, (struct key_range){middle, range.upper}, halvings);
 }
 
 static int copy_as_it_is(struct copier *copier, const char *path, struct database_options options)
@@ -106,7 +133,8 @@ static int copy_as_it_is(struct copier *copier, const char *path, struct databas
         note_gap(copier, BYTES_NULL, BYTES_NULL);
         return database_error_is_damage(copier->err) ? 0 : -1;
     }
-    int status = copy_around_damage(copier, source);
+    int status =
+        copy_around_damage(copier, source, (struct key_range){BYTES(""), BYTES("\xff")}, HALVINGS);
 
     database_close(source);
     return status;
