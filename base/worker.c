@@ -22,7 +22,8 @@ static struct job *job_new(done_fn *work, done_fn *done, void *context)
 
 static void job_end(struct job *job)
 {
-    job->done(job->context);
+    if (job->done != NULL)
+        job->done(job->context);
     free(job);
 }
 

@@ -1,5 +1,5 @@
 /* Work that can block, taken off the event loop. Call from the loop thread. In both forms `work`
- * runs on another thread, and then `done` on the loop. */
+ * runs on another thread, and then `done`, unless it is NULL, on the loop. */
 #pragma once
 
 #include <uv.h>

@@ -310,6 +310,8 @@ static enum MHD_Result dispatch(struct http_request *request)
     connection_set_deadline(request->connection, NULL);
     request->state = REQUEST_HANDLING;
     route->row->handle(route->context, request);
+    if (server->handled != NULL)
+        server->handled(server->handled_context);
     if (request->state == REQUEST_ANSWERED)
         return send_response(request);
 

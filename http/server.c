@@ -38,7 +38,7 @@ static const struct setting SETTINGS[] = {
     {.name = "body_memory",
      .type = SETTING_SIZE,
      .at = offsetof(struct http_settings, body_memory),
-     .preset = "8MiB",
+     .preset = "4MiB",
      .min = "64KiB",
      .help = "Memory for the bodies of large requests. Those that do not fit wait their turn."},
     {.name = "allowed_hosts",
@@ -212,6 +212,12 @@ struct http_server *http_server_new(uv_loop_t *loop, const struct http_settings 
     uv_poll_start(&server->daemon_poll, UV_READABLE, on_daemon_ready);
     server_run_soon(server);
     return server;
+}
+
+void http_server_watch(struct http_server *server, done_fn *handled, void *context)
+{
+    server->handled = handled;
+    server->handled_context = context;
 }
 
 const char *http_server_address(const struct http_server *server)

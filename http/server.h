@@ -32,6 +32,9 @@ struct http_server;
 struct http_server *http_server_new(uv_loop_t *loop, const struct http_settings *settings,
                                     const struct http_listener *listener, struct error *err);
 
+/* Calls `handled` after each handler, since one turn of the loop may run hundreds of them. */
+void http_server_watch(struct http_server *server, done_fn *handled, void *context);
+
 /* Where it listens, with the real port in place of 0. */
 const char *http_server_address(const struct http_server *server);
 

@@ -50,6 +50,8 @@ struct http_server {
     bool unguarded;
     struct guard guard;
     struct router router;
+    done_fn *handled; /* Or NULL. */
+    void *handled_context;
     struct budget budget;
     struct connections connections;
 

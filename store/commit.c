@@ -83,11 +83,18 @@ static void swap_buffers(struct buffer *a, struct buffer *b)
     *b = kept;
 }
 
+static size_t count_waiters(const struct store_batch *group)
+{
+    return group->waiters.size / sizeof(struct waiter);
+}
+
 static void seal(struct commits *commits)
 {
     struct store_batch *open = &commits->open;
     struct store_batch *sealed = &commits->sealed;
 
+    commits->recent_waiters[1] = commits->recent_waiters[0];
+    commits->recent_waiters[0] = count_waiters(open);
     LIST_EACH (link, &open->members) {
         struct member *member = CONTAINER_OF(link, struct member, in_open);
 
@@ -306,7 +313,8 @@ static void on_job_finished(uv_async_t *handle)
     struct commits *commits = &store->commits;
     enum job job = commits->job;
 
-    uv_sem_wait(&commits->job_done);
+    if (uv_sem_trywait(&commits->job_done) != 0)
+        return; /* store_keep_pace came first. */
     commits->job = JOB_NONE;
     if (job == JOB_CLOSE) {
         uv_thread_join(&commits->thread);
@@ -325,6 +333,21 @@ static void on_job_finished(uv_async_t *handle)
         histogram_observe(&store->counters.sync_time, commits->job_us);
     }
     on_written(store);
+}
+
+/* Clients that wait for their answers come back in the groups that they left in. Left alone, one
+ * group swallows the other, and the loop and the disk take turns instead of working at once. */
+void store_keep_pace(struct store *store)
+{
+    struct commits *commits = &store->commits;
+
+    if (commits->closing ||
+        2 * count_waiters(&commits->open) < commits->recent_waiters[0] + commits->recent_waiters[1])
+        return;
+    if (commits->job == JOB_WRITE)
+        on_job_finished(&commits->job_finished);
+    else if (!commits->broken)
+        commits_advance(store);
 }
 
 bool commits_allow_workers(const struct store *store)

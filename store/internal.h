@@ -49,6 +49,7 @@ struct commits {
     struct timer *advance;
     struct timer *lazy;
     struct timer *retry;
+    size_t recent_waiters[2]; /* Of the last two groups. */
 
     /* While there is a job, the writer thread owns these, the disk and the sealed changes. */
     enum job job;

@@ -51,5 +51,9 @@ void store_commit(struct store_batch *batch, result_fn *done, void *context);
  * the next batch, or after a tenth of a second if none comes. */
 void store_commit_lazily(struct store_batch *batch);
 
+/* For one who commits batch after batch without returning to the loop, to call in between. It keeps
+ * the disk busy meanwhile, and unlike the other calls it may run callbacks. */
+void store_keep_pace(struct store *store);
+
 json_t *store_status(const struct store *store);
 void store_metrics(const struct store *store, struct metrics *out);

@@ -9,7 +9,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/worker.h"
 #include "sidecar/cli/command.h"
+
+enum {
+    TRIM_INTERVAL_MS = 10000
+};
 
 /* Null unless LeakSanitizer is linked in. */
 void __lsan_do_leak_check(void) __attribute__((weak)); /* NOLINT(readability-identifier-naming) */
@@ -37,10 +42,30 @@ void process_prepare(void)
     /* glibc would give each of the libraries' many threads a heap, and each keeps what it frees. */
     if (getenv("MALLOC_ARENA_MAX") == NULL)
         mallopt(M_ARENA_MAX, 2);
-    /* Left to itself it raises both after one large request, and then keeps several of them. */
-    mallopt(M_MMAP_THRESHOLD, 512 * KIB);
-    mallopt(M_TRIM_THRESHOLD, 4 * MIB);
+    /* Buffers of a megabyte come and go all the time, and fresh pages cost more than the work on
+     * them. What is kept for reuse goes back through process_return_memory. */
+    mallopt(M_MMAP_THRESHOLD, 8 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 32 * MIB);
 #endif
+}
+
+static void trim_heap(void *unused)
+{
+    (void)unused;
+#ifdef M_TRIM_THRESHOLD
+    malloc_trim(0);
+#endif
+}
+
+static void on_trim_due(uv_timer_t *timer)
+{
+    worker_run(timer->loop, trim_heap, NULL, NULL);
+}
+
+void process_return_memory(uv_loop_t *loop, uv_timer_t *timer)
+{
+    uv_timer_init(loop, timer);
+    uv_timer_start(timer, on_trim_due, TRIM_INTERVAL_MS, TRIM_INTERVAL_MS);
 }
 
 static void on_signal(uv_signal_t *handle, int number)

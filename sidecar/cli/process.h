@@ -15,6 +15,9 @@ struct stop_signals {
 /* First of all, before any thread starts. */
 void process_prepare(void);
 
+/* Gives the heap's unused pages back to the system, every few seconds. Keeps `timer`. */
+void process_return_memory(uv_loop_t *loop, uv_timer_t *timer);
+
 /* Calls `caught` on the loop for each SIGTERM and SIGINT. `signals` must last. */
 void process_catch_stop_signals(uv_loop_t *loop, struct stop_signals *signals, done_fn *caught,
                                 void *context);

@@ -33,6 +33,7 @@ struct sidecar {
     struct sink_maker mirrors;
     struct kafka_admin *admin;
     struct shutdown_parts to_stop;
+    uv_timer_t trimming;
     struct shutdown *shutdown;
     struct kafka_mock *mock;
     char *throwaway_journal;
@@ -83,6 +84,11 @@ static struct outbox *start_outbox(uv_loop_t *loop, const struct sidecar *sideca
     return outbox_new(&sidecar->config.outbox, &parts);
 }
 
+static void keep_pace(void *store)
+{
+    store_keep_pace(store);
+}
+
 static struct ops *add_routes(struct sidecar *sidecar)
 {
     const struct config *config = &sidecar->config;
@@ -107,6 +113,7 @@ static struct ops *add_routes(struct sidecar *sidecar)
         .transactions = publishing->transactions,
     };
 
+    http_server_watch(sidecar->api, keep_pace, publishing->store);
     publish_routes_add(sidecar->api, publishing->publisher, &config->limits);
     message_routes_add(sidecar->api, &message_parts);
     subscription_routes_add(sidecar->api, sidecar->subscriptions, &config->limits);
@@ -153,6 +160,7 @@ static int serve(struct sidecar *sidecar, struct error *err)
         .transactions = sidecar->publishing.transactions,
         .store = sidecar->publishing.store,
     };
+    process_return_memory(loop, &sidecar->trimming);
     announce(sidecar);
     uv_run(loop, UV_RUN_DEFAULT);
     log_info("stopped");
