@@ -166,15 +166,6 @@ static int subscribe(const struct kafka_consumer *consumer, rd_kafka_t *kafka, s
     return 0;
 }
 
-static size_t number_in_effect(rd_kafka_t *kafka, const char *property)
-{
-    char text[32] = "";
-    size_t size = sizeof text;
-
-    rd_kafka_conf_get(rd_kafka_conf(kafka), property, text, &size);
-    return strtoul(text, NULL, 10);
-}
-
 static void step(void *context);
 
 static int open_client(struct kafka_consumer *consumer, struct error *err)
@@ -192,8 +183,8 @@ static int open_client(struct kafka_consumer *consumer, struct error *err)
     *client = (struct member_client){consumer->loop, handle, kafka_handle_client(handle)};
     client->events = rd_kafka_queue_get_consumer(client->kafka);
     client->records = rd_kafka_queue_new(client->kafka);
-    client->queue_count_max = number_in_effect(client->kafka, "queued.min.messages");
-    client->queue_bytes_max = number_in_effect(client->kafka, "queued.max.messages.kbytes") * 1000;
+    client->queue_max.count = kafka_handle_number(handle, "queued.min.messages");
+    client->queue_max.size = kafka_handle_number(handle, "queued.max.messages.kbytes") * 1000;
     client->events_watch = kafka_watch_new(consumer->loop, client->events, step, consumer);
     client->records_watch = kafka_watch_new(consumer->loop, client->records, fetch_serve, consumer);
     consumer->client = member_client_hold(client);
@@ -305,7 +296,8 @@ void kafka_consumer_leave(struct kafka_consumer *consumer, uint64_t timeout_ms, 
 static void consumer_free(struct kafka_consumer *consumer)
 {
     struct timer *timers[] = {consumer->step,        consumer->deadline,    consumer->fetch.more,
-                              consumer->group.retry, consumer->commit.send, consumer->survey.due};
+                              consumer->group.retry, consumer->commit.send, consumer->survey.due,
+                              consumer->turns.review};
 
     for (size_t i = 0; i < COUNT_OF(timers); i++)
         timer_free(timers[i]);
@@ -326,6 +318,7 @@ struct kafka_consumer *kafka_consumer_new(uv_loop_t *loop, const struct kafka_se
     group_init(consumer);
     commit_init(consumer);
     survey_init(consumer);
+    turns_init(consumer);
     if (open_client(consumer, err) == 0)
         return consumer;
     consumer_free(consumer);

@@ -60,6 +60,7 @@ static void on_record(struct member_partition *partition, const rd_kafka_message
 
     partition = arrive_at(partition, record->offset);
     partition->next_offset = record->offset + 1;
+    turns_note(partition, record->key_len + record->len);
     consumer->options.handlers->record(consumer->options.context, &partition->public, &message,
                                        record->offset);
 }
@@ -93,9 +94,8 @@ static void take(struct kafka_consumer *consumer, const rd_kafka_message_t *reco
             ? group_find(consumer, rd_kafka_topic_name(record->rkt), record->partition)
             : NULL;
 
-    consumer->fetch.taken_count++;
-    consumer->fetch.taken_bytes += record->len;
-    if (partition == NULL || partition->state != PARTITION_FLOWING || partition->paused)
+    haul_add(&consumer->fetch.taken, record->len);
+    if (partition == NULL || partition->state != PARTITION_FLOWING || partition->pauses != 0)
         return;
     if (record->err == RD_KAFKA_RESP_ERR_NO_ERROR)
         on_record(partition, record);
@@ -120,11 +120,9 @@ static void wake_fetchers(const struct kafka_consumer *consumer)
 
 static void on_emptied(struct kafka_consumer *consumer)
 {
-    /* Half, since transaction markers fill the queue without being taken from it. */
-    if (consumer->fetch.taken_count >= consumer->client->queue_count_max / 2 ||
-        consumer->fetch.taken_bytes >= consumer->client->queue_bytes_max)
+    if (haul_fills(consumer->fetch.taken, consumer->client, 1))
         wake_fetchers(consumer);
-    consumer->fetch.taken_count = consumer->fetch.taken_bytes = 0;
+    consumer->fetch.taken = (struct haul){0};
 }
 
 void fetch_serve(void *context)
@@ -171,34 +169,39 @@ static partition_list *list_of(const struct member_partition *partition)
     return list;
 }
 
+void fetch_set_pause(struct member_partition *partition, unsigned reasons, bool applies)
+{
+    struct kafka_consumer *consumer = partition->consumer;
+    bool was_paused = partition->pauses != 0;
+
+    partition->pauses = applies ? partition->pauses | reasons : partition->pauses & ~reasons;
+    /* Resuming a partition that is not paused would rewind it. */
+    if (was_paused == (partition->pauses != 0))
+        return;
+    CLEANUP(release_partition_list) partition_list *list = list_of(partition);
+
+    if (was_paused) {
+        consumer->fetch.paused_partitions--;
+        rd_kafka_resume_partitions(consumer->client->kafka, list);
+        /* Without a seek, the fetcher would sleep on for up to a second. */
+        rd_kafka_error_destroy(rd_kafka_seek_partitions(consumer->client->kafka, list, 0));
+        return;
+    }
+    consumer->fetch.paused_partitions++;
+    consumer->fetch.taken =
+        consumer->client->queue_max; /* What is thrown away may have filled it. */
+    rd_kafka_pause_partitions(consumer->client->kafka, list);
+    survey_ends_soon(consumer);
+}
+
 void kafka_partition_pause(struct kafka_partition *partition)
 {
-    struct member_partition *own = member_partition_of(partition);
-
-    if (own->paused)
-        return;
-    CLEANUP(release_partition_list) partition_list *list = list_of(own);
-
-    own->paused = true;
-    own->consumer->fetch.paused_partitions++;
-    rd_kafka_pause_partitions(own->consumer->client->kafka, list);
-    survey_ends_soon(own->consumer);
+    fetch_set_pause(member_partition_of(partition), PAUSE_FOR_USER, true);
 }
 
 void kafka_partition_resume(struct kafka_partition *partition)
 {
-    struct member_partition *own = member_partition_of(partition);
-
-    /* Resuming a partition that is not paused would rewind it. */
-    if (!own->paused)
-        return;
-    CLEANUP(release_partition_list) partition_list *list = list_of(own);
-
-    own->paused = false;
-    own->consumer->fetch.paused_partitions--;
-    rd_kafka_resume_partitions(own->consumer->client->kafka, list);
-    /* Without a seek, the fetcher would sleep on for up to a second. */
-    rd_kafka_error_destroy(rd_kafka_seek_partitions(own->consumer->client->kafka, list, 0));
+    fetch_set_pause(member_partition_of(partition), PAUSE_FOR_USER, false);
 }
 
 int64_t kafka_partition_end(const struct kafka_partition *partition)

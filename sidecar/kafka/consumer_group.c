@@ -62,7 +62,8 @@ static void remove_partition(struct member_partition *partition)
 
     if (partition->state != PARTITION_RELEASED)
         consumer->options.handlers->lost(consumer->options.context, &partition->public);
-    kafka_partition_resume(&partition->public); /* A pause would outlast the assignment. */
+    /* A pause would outlast the assignment. */
+    fetch_set_pause(partition, PAUSE_FOR_USER | PAUSE_FOR_TURNS, false);
     if (consumer->fetch.troubled == partition) {
         consumer->fetch.troubled = NULL;
         member_set_trouble(consumer, TROUBLE_FETCH, NULL);

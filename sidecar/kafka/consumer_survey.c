@@ -139,7 +139,7 @@ static void begin_survey(void *context)
     LIST_EACH (link, &consumer->partitions) {
         const struct member_partition *own = CONTAINER_OF(link, struct member_partition, link);
 
-        if (consumer->fetch.paused || own->paused)
+        if (consumer->fetch.paused || own->pauses != 0)
             rd_kafka_topic_partition_list_add(survey->ends, own->public.topic, own->public.number);
     }
     consumer->survey.topics_wanted = false;

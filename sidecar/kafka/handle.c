@@ -33,7 +33,7 @@ static const struct property common_defaults[] = {
 
 /* A larger batch still comes, alone. */
 static const struct property fetch_defaults[] = {
-    {"fetch.max.bytes", "524288"},
+    {"fetch.max.bytes", "1048576"},
     {"max.partition.fetch.bytes", "524288"},
     {"message.max.bytes", "1000"}, /* Limits nothing here, but may not exceed fetch.max.bytes. */
     {"fetch.queue.backoff.ms", "10"},
@@ -204,6 +204,12 @@ static int start_client(struct kafka_handle *handle, rd_kafka_conf_t *conf, stru
         return -1;
     if (options->configure != NULL)
         options->configure(conf);
+    /* Polling for events runs no callbacks, so librdkafka's own for tokens needs a thread. */
+    bool makes_tokens = bytes_equal_any_case(
+        bytes_of(kafka_property(handle->settings, "enable.sasl.oauthbearer.unsecure.jwt")),
+        BYTES("true"));
+
+    rd_kafka_conf_enable_sasl_queue(conf, makes_tokens);
     rd_kafka_conf_set_opaque(conf, handle);
     rd_kafka_conf_set_log_cb(conf, on_log);
     rd_kafka_conf_set_error_cb(conf, on_error);
@@ -213,6 +219,8 @@ static int start_client(struct kafka_handle *handle, rd_kafka_conf_t *conf, stru
     if (handle->client == NULL)
         return error_set(err, ERROR_INVALID, "librdkafka refuses these Kafka properties: %s",
                          kafka_redact(handle->settings, reason).text);
+    if (makes_tokens)
+        rd_kafka_error_destroy(rd_kafka_sasl_background_callbacks_enable(handle->client));
     return 0;
 }
 
@@ -243,19 +251,23 @@ static void free_on_worker(void *handle)
     kafka_handle_free(handle);
 }
 
-static void on_freed(void *handle)
-{
-    (void)handle;
-}
-
 void kafka_handle_free_later(uv_loop_t *loop, struct kafka_handle *handle)
 {
-    worker_run_alone(loop, free_on_worker, on_freed, handle);
+    worker_run_alone(loop, free_on_worker, NULL, handle);
 }
 
 rd_kafka_t *kafka_handle_client(const struct kafka_handle *handle)
 {
     return handle->client;
+}
+
+size_t kafka_handle_number(const struct kafka_handle *handle, const char *property)
+{
+    char text[32] = "";
+    size_t size = sizeof text;
+
+    rd_kafka_conf_get(rd_kafka_conf(handle->client), property, text, &size);
+    return strtoul(text, NULL, 10);
 }
 
 void *kafka_handle_context(void *opaque)

@@ -41,6 +41,8 @@ struct kafka_handle *kafka_handle_new(const struct kafka_settings *settings,
 void kafka_handle_free(struct kafka_handle *handle);
 
 rd_kafka_t *kafka_handle_client(const struct kafka_handle *handle);
+/* The value that a numeric property has in the end, whoever set it. */
+size_t kafka_handle_number(const struct kafka_handle *handle, const char *property);
 
 /* The `context` of the options, from the `opaque` that librdkafka gives to a callback. */
 void *kafka_handle_context(void *opaque);

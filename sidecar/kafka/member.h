@@ -4,6 +4,7 @@
  *   consumer_group.c   rebalances: partitions come and go
  *   consumer_start.c   where new partitions start, found on a worker
  *   consumer_fetch.c   records and flow control
+ *   consumer_turns.c   sharing the fetches among partitions
  *   consumer_commit.c  commits
  *   consumer_join.c    keeping commits clear of joins
  *   consumer_survey.c  missing topics, and ends while paused, found on a worker */
@@ -22,6 +23,17 @@ enum partition_state {
     PARTITION_RELEASED, /* Only its last commit is awaited. */
 };
 
+enum pause_reason {
+    PAUSE_FOR_USER = 1,
+    PAUSE_FOR_TURNS = 2,
+};
+
+/* An amount of records. */
+struct haul {
+    size_t count;
+    size_t size;
+};
+
 struct member_partition {
     struct kafka_partition public;
     struct kafka_consumer *consumer;
@@ -32,7 +44,9 @@ struct member_partition {
 
     int64_t next_offset;
     bool start_is_guessed; /* So a gap before the first record is no loss. */
-    bool paused;
+    unsigned pauses;       /* A set of reasons. */
+    bool had_turn;         /* In this round. */
+    size_t taken_size;     /* In this turn. */
     int64_t surveyed_end;
 
     int64_t commit_offset;
@@ -61,8 +75,7 @@ struct member_client {
     rd_kafka_queue_t *records;
     struct kafka_watch *events_watch;
     struct kafka_watch *records_watch;
-    size_t queue_count_max; /* Fetching stops while `records` holds either. */
-    size_t queue_bytes_max;
+    struct haul queue_max; /* Fetching stops while `records` holds that many, or that much. */
 };
 
 /* In the order in which they are shown. */
@@ -119,9 +132,17 @@ struct kafka_consumer {
         struct buffer headers;
         struct member_topic *last_topic;
         const struct member_partition *troubled;
-        size_t taken_count; /* Since the queue was last empty. */
-        size_t taken_bytes;
+        struct haul taken; /* Since the queue was last empty. */
     } fetch;
+
+    struct {
+        struct timer *review;
+        uint64_t began_ms;
+        struct haul taken;          /* In this turn, */
+        struct haul taken_recently; /* since the last review, */
+        struct haul unchecked;      /* and since the last look at what is left. */
+        bool some_rest;
+    } turns;
 
     struct {
         struct timer *send;
@@ -157,6 +178,19 @@ static inline struct member_partition *member_partition_of(const struct kafka_pa
     return CONTAINER_OF(partition, struct member_partition, public);
 }
 
+static inline void haul_add(struct haul *haul, size_t size)
+{
+    haul->count++;
+    haul->size += size;
+}
+
+/* Half the count is enough, since transaction markers fill the queue without being taken. */
+static inline bool haul_fills(struct haul haul, const struct member_client *client, size_t queues)
+{
+    return haul.count >= queues * client->queue_max.count / 2 ||
+           haul.size >= queues * client->queue_max.size;
+}
+
 /* consumer.c */
 struct member_client *member_client_hold(struct member_client *client);
 void member_client_release(struct member_client *client);
@@ -190,6 +224,11 @@ struct start_search *start_search_begin(struct kafka_consumer *consumer,
 
 /* consumer_fetch.c */
 void fetch_serve(void *context);
+void fetch_set_pause(struct member_partition *partition, unsigned reasons, bool applies);
+
+/* consumer_turns.c */
+void turns_init(struct kafka_consumer *consumer);
+void turns_note(struct member_partition *partition, size_t size);
 
 /* consumer_commit.c */
 void commit_init(struct kafka_consumer *consumer);

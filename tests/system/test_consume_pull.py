@@ -57,6 +57,29 @@ def test_a_waiting_pull_gets_a_message_as_it_arrives(kafka, topic, make_sidecar)
     wait_for_commit(kafka, sidecar, topic)
 
 
+def test_a_backlog_that_never_ends_keeps_no_other_partition_waiting(kafka, make_sidecar):
+    topic = kafka.create_topic(partitions=5)
+    one_batch_at_a_time = {"fetch.max.bytes": 1000, "queued.max.messages.kbytes": 1}
+
+    def add_to_the_backlog():
+        for partition in range(4):
+            kafka.produce(topic, numbered(500, partition=partition))
+
+    for _ in range(10):
+        add_to_the_backlog()
+    sidecar = make_sidecar(subscriptions=subscription(topic), kafka=one_batch_at_a_time)
+    settle(sidecar, "ack", pull(sidecar, max=1))
+    kafka.produce(topic, [Record("late", partition=4)])
+
+    def pulls_the_late_one():
+        add_to_the_backlog()
+        messages = pull(sidecar, max=300)
+        settle(sidecar, "ack", messages)
+        return any(message["partition"] == 4 for message in messages)
+
+    wait_until(pulls_the_late_one, "the last partition's turn")
+
+
 def test_null_empty_and_broken_json_can_all_be_pulled(kafka, topic, make_sidecar):
     values = [None, "", "null", '{"a":', b"\xff", "[1]"]
     kafka.produce(topic, [Record(value, headers=[("outrider-id", b"\xff")]) for value in values])
