@@ -5,9 +5,10 @@
 #include "base/timer.h"
 #include "base/worker.h"
 
-/* How long a retired producer waits for answers that would spare it from sending twice. */
 enum {
-    RETIREMENT_GRACE_MS = 5000
+    /* How long a retired producer waits for answers that would spare it from sending twice. */
+    RETIREMENT_GRACE_MS = 5000,
+    FEW_RECORDS = 2,
 };
 
 struct producer {
@@ -17,7 +18,11 @@ struct producer {
     rd_kafka_queue_t *queue;
     struct kafka_watch *watch;
     struct producer_events events;
-    size_t users; /* Sends in flight, lookups and outlets. */
+    size_t users; /* Sends in flight, lookups, outlets and a flush. */
+    size_t batch_size;
+    size_t in_flight;
+    struct timer *hurry;
+    bool flushing;
     struct timer *retirement;
     uint64_t grace_end_ms;
 };
@@ -46,13 +51,13 @@ static void release(struct producer *producer)
         timer_soon(producer->retirement);
 }
 
-static void on_report(rd_kafka_t *client, const rd_kafka_message_t *record, void *opaque)
+static void take_reports(struct producer *producer, rd_kafka_event_t *event)
 {
-    struct producer *producer = kafka_handle_context(opaque);
-
-    (void)client;
-    producer->events.reported(record->_private, record->err, record->offset);
-    release(producer);
+    for (const rd_kafka_message_t *record; (record = rd_kafka_event_message_next(event)) != NULL;) {
+        producer->in_flight--;
+        producer->events.reported(record->_private, record->err, record->offset);
+        release(producer);
+    }
 }
 
 static void on_error(void *context, rd_kafka_resp_err_t code, const char *words)
@@ -67,17 +72,54 @@ static void on_error(void *context, rd_kafka_resp_err_t code, const char *words)
         producer->events.lost_brokers(producer->events.context);
 }
 
+/* With events in place of callbacks, a flush on another thread runs none of our code. */
 static void configure(rd_kafka_conf_t *conf)
 {
-    rd_kafka_conf_set_dr_msg_cb(conf, on_report);
+    rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_DR | RD_KAFKA_EVENT_ERROR);
 }
 
 static void poll_events(void *context)
 {
     struct producer *producer = context;
 
-    while (rd_kafka_poll(kafka_handle_client(producer->handle), 0) > 0)
-        continue;
+    for (rd_kafka_event_t *event; (event = rd_kafka_queue_poll(producer->queue, 0)) != NULL;) {
+        if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_DR)
+            take_reports(producer, event);
+        else if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_ERROR)
+            kafka_handle_report(producer->handle,
+                                rd_kafka_event_error_is_fatal(event) ? RD_KAFKA_RESP_ERR__FATAL
+                                                                     : rd_kafka_event_error(event),
+                                rd_kafka_event_error_string(event));
+        rd_kafka_event_destroy(event);
+    }
+}
+
+/* A flush ends the lingering only while it lasts, so it must block. */
+static void flush(void *context)
+{
+    const struct producer *producer = context;
+
+    rd_kafka_flush(kafka_handle_client(producer->handle), 1);
+}
+
+static void on_flushed(void *context)
+{
+    struct producer *producer = context;
+
+    producer->flushing = false;
+    release(producer);
+}
+
+/* A quiet producer's records would linger for others that are not coming. */
+static void hurry(void *context)
+{
+    struct producer *producer = context;
+
+    if (producer->in_flight == 0 || producer->in_flight > FEW_RECORDS || producer->flushing)
+        return;
+    producer->flushing = true;
+    producer->users++;
+    worker_run(producer->loop, flush, on_flushed, producer);
 }
 
 struct producer *producer_new(uv_loop_t *loop, const struct kafka_settings *settings,
@@ -111,6 +153,8 @@ struct producer *producer_new(uv_loop_t *loop, const struct kafka_settings *sett
         free(producer);
         return NULL;
     }
+    producer->hurry = timer_new(loop, hurry, producer);
+    producer->batch_size = kafka_handle_number(producer->handle, "batch.size");
     producer->queue = rd_kafka_queue_get_main(kafka_handle_client(producer->handle));
     producer->watch = kafka_watch_new(loop, producer->queue, poll_events, producer);
     return producer;
@@ -119,6 +163,11 @@ struct producer *producer_new(uv_loop_t *loop, const struct kafka_settings *sett
 uint64_t producer_id(const struct producer *producer)
 {
     return producer->id;
+}
+
+size_t producer_batch_size(const struct producer *producer)
+{
+    return producer->batch_size;
 }
 
 static void free_handle(void *context)
@@ -135,6 +184,7 @@ static void continue_retirement(void *context)
 
     if (producer->users == 0) {
         timer_free(producer->retirement);
+        timer_free(producer->hurry);
         kafka_watch_free(producer->watch);
         worker_run_alone(producer->loop, free_handle, free, producer);
         return;
@@ -246,10 +296,13 @@ rd_kafka_resp_err_t outlet_send(struct outlet *outlet, struct kafka_send *send, 
         RD_KAFKA_V_TIMESTAMP(timestamp_ms), RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_OPAQUE(send),
         RD_KAFKA_V_END);
 
-    if (code == RD_KAFKA_RESP_ERR_NO_ERROR)
-        outlet->producer->users++;
-    else
+    if (code != RD_KAFKA_RESP_ERR_NO_ERROR) {
         rd_kafka_headers_destroy(headers);
+        return code;
+    }
+    outlet->producer->users++;
+    if (outlet->producer->in_flight++ == 0)
+        timer_soon(outlet->producer->hurry);
     return code;
 }
 

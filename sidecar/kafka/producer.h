@@ -34,6 +34,9 @@ struct producer *producer_new(uv_loop_t *loop, const struct kafka_settings *sett
 /* Differs for every producer that this process has had. */
 uint64_t producer_id(const struct producer *producer);
 
+/* The most bytes that it puts in one request for a partition. */
+size_t producer_batch_size(const struct producer *producer);
+
 /* Fails what is not on the wire yet, and after a short wait the rest. The producer frees itself
  * once its sends, lookups and outlets are gone. */
 void producer_retire(struct producer *producer);

@@ -17,6 +17,9 @@ enum {
     LESSON_MS = 60000,
     /* Refusals come in runs, and replacing the fast producer takes about as long as these do. */
     CAREFUL_AFTER_REFUSAL = 32,
+    /* With this many records of a partition on the wire, librdkafka sends no more of them. If it
+     * has any, it spins until the answer comes, so they wait here instead. */
+    PIPELINED_MAX = 5,
 };
 
 struct writer_partition {
@@ -227,6 +230,14 @@ static bool may_join_flight(const struct writer_partition *partition, const stru
            partition->flight_size + wire_size(send) <= partition->topic->flight_size_max;
 }
 
+/* What is launched at one time makes one batch, as long as it fits. */
+static bool is_sent_soon(const struct writer_partition *partition, const struct kafka_send *send,
+                         const struct outlet *outlet)
+{
+    return partition->in_flight < PIPELINED_MAX ||
+           partition->flight_size + wire_size(send) <= producer_batch_size(outlet_producer(outlet));
+}
+
 static void launch(struct writer_partition *partition, struct kafka_send *send,
                    struct outlet *outlet)
 {
@@ -261,6 +272,8 @@ static bool advance(struct writer_partition *partition)
 
     if (topic->partition_count == 0)
         return false;
+    if (partition->in_flight >= PIPELINED_MAX)
+        return true;
     if (partition->number >= topic->partition_count && partition->in_flight == 0) {
         /* The topic was made anew with fewer partitions. */
         list_prepend_all(&topic->unrouted, &partition->waiting);
@@ -276,7 +289,8 @@ static bool advance(struct writer_partition *partition)
                 writer_queue_lookup(topic, kind);
             return false;
         }
-        if (partition->in_flight > 0 && !may_join_flight(partition, send, outlet))
+        if (partition->in_flight > 0 &&
+            !(may_join_flight(partition, send, outlet) && is_sent_soon(partition, send, outlet)))
             break;
         launch(partition, send, outlet);
     }

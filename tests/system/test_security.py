@@ -6,6 +6,7 @@ It is strict about commit metadata too, which spares the suite another broker.
 import json
 import re
 import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -110,9 +111,13 @@ def secured(tmp_path_factory):
         "ssl.truststore.location": files / "client.pem",
         "listener.name.mutual.ssl.client.auth": "required",
         "offset.metadata.max.bytes": 2,
-        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,OAUTHBEARER",
         "listener.name.login.plain.sasl.jaas.config": (
             f"{modules}.plain.PlainLoginModule required {users};"
+        ),
+        "listener.name.login.oauthbearer.sasl.jaas.config": (
+            f"{modules}.oauthbearer.OAuthBearerLoginModule required"
+            ' unsecuredLoginStringClaim_sub="root";'
         ),
         "listener.name.login.scram-sha-256.sasl.jaas.config": (
             f"{modules}.scram.ScramLoginModule required;"
@@ -149,6 +154,11 @@ def check(sidecar, *options):
     return result.returncode, result.stdout + result.stderr
 
 
+def library_version():
+    linked = re.search(r"librdkafka (\d+)\.(\d+)\.(\d+)", outrider("--version").stdout)
+    return tuple(map(int, linked.groups()))
+
+
 def wait_for_status(sidecar, pattern):
     def mentions():
         return re.search(pattern, json.dumps(sidecar.status()).replace('\\"', '"'))
@@ -169,11 +179,30 @@ def test_messages_travel_over_a_secured_connection(secured, topic, app, make_sid
     assert_carries_a_message(sidecar, topic, app)
 
 
+def test_a_token_that_has_run_out_is_renewed(secured, topic, make_sidecar):
+    if library_version() < (2, 14):
+        pytest.skip("older releases of librdkafka crash when they renew an unsecured token")
+    token = {
+        "security.protocol": "sasl_ssl",
+        "sasl.mechanism": "OAUTHBEARER",
+        "enable.sasl.oauthbearer.unsecure.jwt": True,
+        "sasl.oauthbearer.config": "principal=root lifeSeconds=2",
+    }
+    secured.broker.freeze()
+    try:
+        sidecar = make_sidecar(kafka=secured.tls("LOGIN") | token)
+        runs_out = time.time() + 2
+        sidecar.publish(topic, "sealed").expect(202)
+        wait_until(lambda: time.time() > runs_out, "the first token to run out")
+    finally:
+        secured.broker.resume()
+    assert secured.kafka.read(topic, at_least=1)[0].value == b"sealed"
+
+
 def test_scram_works_or_says_that_the_library_is_too_old(secured, topic, app, make_sidecar):
-    linked = re.search(r"librdkafka (\d+)\.(\d+)\.(\d+)", outrider("--version").stdout)
     login = secured.login(mechanism="SCRAM-SHA-256")
     sidecar = make_sidecar(kafka=login, subscriptions=subscription(topic, app))
-    if tuple(map(int, linked.groups())) >= (2, 6, 1):
+    if library_version() >= (2, 6, 1):
         assert_carries_a_message(sidecar, topic, app)
     else:
         status, said = check(sidecar)
