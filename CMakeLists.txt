@@ -24,6 +24,10 @@ if(OUTRIDER_SANITIZE)
   add_compile_options(-fsanitize=${OUTRIDER_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${OUTRIDER_SANITIZE})
+elseif(CMAKE_C_COMPILER_ID STREQUAL GNU)
+  # Small functions are inlined across files, in the product alone: tests would take long to link.
+  add_compile_options(-flto -ffat-lto-objects)
+  add_link_options($<IF:$<STREQUAL:$<TARGET_PROPERTY:NAME>,outrider>,-flto=auto,-fno-lto>)
 endif()
 
 find_package(Threads REQUIRED)

@@ -4,8 +4,9 @@
 #include "sidecar/deliver/retry.h"
 
 enum {
-    /* Fetching further ahead of an application that works would only cost memory. */
-    UNTRIED_ENOUGH = 10000,
+    /* Fetching further ahead of an application that works would only cost memory and caches. */
+    UNTRIED_ENOUGH_MIN = 1500,
+    UNTRIED_ENOUGH_MAX = 10000,
     CALM_AFTER_RESET_MS = 250,
     HISTORIES_SIZE_MIN = 64 * KIB,
 };
@@ -178,10 +179,10 @@ void engine_drop(struct engine *engine, struct assignment *assignment)
 }
 
 void engine_receive(struct engine *engine, struct assignment *assignment,
-                    const struct message *message, int64_t offset, uint64_t now_ms)
+                    const struct message *message, int64_t offset, bool has_own_id, uint64_t now_ms)
 {
     struct mark inherited = ack_window_reach(&assignment->window, offset);
-    bool repeat = repeats_check(engine->repeats, &assignment->scope, message);
+    bool repeat = has_own_id && repeats_check(engine->repeats, &assignment->scope, message);
 
     if (inherited.kind == MARK_DONE || repeat) {
         engine->repeats_dropped += inherited.kind != MARK_DONE;
@@ -262,6 +263,7 @@ struct delivery *engine_take(struct engine *engine, size_t size_max, uint64_t no
     delivery->started_alone = idle;
     move(engine, delivery, DELIVERY_IN_FLIGHT);
     engine->running_alone = alone;
+    engine->most_in_flight = MAX(engine->most_in_flight, engine->counts[DELIVERY_IN_FLIGHT]);
     return delivery;
 }
 
@@ -325,8 +327,10 @@ int64_t engine_commit(struct engine *engine, struct assignment *assignment, stru
 
 bool engine_wants_records(const struct engine *engine)
 {
+    size_t untried_enough =
+        MIN(MAX(2 * engine->most_in_flight, UNTRIED_ENOUGH_MIN), UNTRIED_ENOUGH_MAX);
     /* Probes look as far ahead as they can for a good message. */
-    bool enough = engine->counts[DELIVERY_UNTRIED] >= UNTRIED_ENOUGH && !engine->breaker.open;
+    bool enough = engine->counts[DELIVERY_UNTRIED] >= untried_enough && !engine->breaker.open;
 
     /* Histories alone, such as those of replays, must not stop it. */
     return engine->size == 0 || (!enough && has_room(engine));

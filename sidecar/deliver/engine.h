@@ -43,6 +43,7 @@ struct engine {
     size_t size; /* Of the assignments. */
     size_t counts[DELIVERY_STATE_COUNT];
     size_t failed_count; /* Unfinished messages that have failed. */
+    size_t most_in_flight;
     uint64_t arrivals;
     uint64_t repeats_dropped;
     uint64_t random;
@@ -65,9 +66,11 @@ void engine_hold(struct engine *engine, struct assignment *assignment);
 /* Frees its deliveries, so take those in flight or parking back first. */
 void engine_drop(struct engine *engine, struct assignment *assignment);
 
-/* Copies the message, unless it is done already or a repeat. Offsets must rise. */
+/* Copies the message, unless it is done already or a repeat. Offsets must rise. A message whose id
+ * was made of its position cannot be a repeat. */
 void engine_receive(struct engine *engine, struct assignment *assignment,
-                    const struct message *message, int64_t offset, uint64_t now_ms);
+                    const struct message *message, int64_t offset, bool has_own_id,
+                    uint64_t now_ms);
 void engine_advance(struct engine *engine, struct assignment *assignment, int64_t next_offset);
 void engine_inject(struct engine *engine, const struct message *message, int64_t offset,
                    struct replay *replay);

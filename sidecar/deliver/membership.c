@@ -1,7 +1,6 @@
 #include "sidecar/deliver/membership.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -96,18 +95,25 @@ static bool is_usable_id(struct bytes id)
 
 /* For a record without an id. Positions repeat from site to site, so there it takes more. */
 static struct bytes name_record(const struct message *record, int64_t offset, const char *site,
-                                char id[static ID_SIZE_MAX])
+                                struct buffer *id)
 {
-    if (site == NULL) {
-        snprintf(id, ID_SIZE_MAX, "%.*s-%" PRId32 "-%" PRId64, BYTES_PRINTF(record->topic),
-                 record->partition, offset);
-        return bytes_of(id);
-    }
-    snprintf(id, ID_SIZE_MAX, "%s %" PRId32 " %" PRId64 " %" PRId64, site, record->partition,
-             offset, record->timestamp_ms);
-    struct id_text derived = id_format(id_derive(bytes_of(id), record->topic));
+    char separator = site != NULL ? ' ' : '-';
 
-    return bytes_at(memcpy(id, derived.text, ID_SIZE), ID_SIZE);
+    id->size = 0;
+    buffer_append(id, site != NULL ? bytes_of(site) : record->topic);
+    buffer_append_byte(id, separator);
+    buffer_append_number(id, record->partition);
+    buffer_append_byte(id, separator);
+    buffer_append_number(id, offset);
+    if (site == NULL)
+        return buffer_bytes(id);
+    buffer_append_byte(id, separator);
+    buffer_append_number(id, record->timestamp_ms);
+    struct id_text derived = id_format(id_derive(buffer_bytes(id), record->topic));
+
+    id->size = 0;
+    buffer_append(id, id_bytes(&derived));
+    return buffer_bytes(id);
 }
 
 static void on_record(void *context, struct kafka_partition *kafka, const struct message *record,
@@ -117,7 +123,7 @@ static void on_record(void *context, struct kafka_partition *kafka, const struct
     const struct subscription_settings *settings = membership->engine->settings;
     struct owned_partition *partition = kafka->user;
     struct message message = *record;
-    char id[ID_SIZE_MAX];
+    bool has_own_id = is_usable_id(message.id);
 
     timer_soon(membership->wake);
     if (!filter_takes(&settings->filter, record)) {
@@ -125,9 +131,10 @@ static void on_record(void *context, struct kafka_partition *kafka, const struct
         engine_advance(membership->engine, &partition->assignment, offset + 1);
         return;
     }
-    if (!is_usable_id(message.id))
-        message.id = name_record(record, offset, settings->site, id);
-    engine_receive(membership->engine, &partition->assignment, &message, offset, clock_steady_ms());
+    if (!has_own_id)
+        message.id = name_record(record, offset, settings->site, &membership->id);
+    engine_receive(membership->engine, &partition->assignment, &message, offset, has_own_id,
+                   uv_now(membership->loop));
     ration(membership, partition);
     follow_room(membership);
 }
@@ -200,6 +207,7 @@ int membership_join(struct membership *membership, uv_loop_t *loop,
         .context = membership,
     };
 
+    membership->loop = loop;
     list_init(&membership->partitions);
     list_init(&membership->leaving);
     membership->commit_timer = timer_new(loop, on_commit_timer, membership);

@@ -22,10 +22,12 @@ struct membership {
     struct sink *sink;
     struct timer *wake; /* Fired when the engine has news. */
 
+    uv_loop_t *loop;
     struct kafka_consumer *consumer;
     struct list partitions;
     struct list leaving;
     struct timer *commit_timer;
+    struct buffer id; /* Reused for each record that has none. */
     bool fetching;
     uint64_t filtered;
     uint64_t quit_by_ms; /* When a quiesce stops waiting for calls, or NEVER_MS. */

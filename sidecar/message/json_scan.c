@@ -42,22 +42,24 @@ static bool take_after_space(struct json_scanner *scanner, int byte)
     return take(scanner, byte);
 }
 
-/* Skips the ASCII that a string holds as it is, eight bytes at a time. Most of a payload is. */
+/* Skips the ASCII that a string holds as it is, 16 bytes at a time. Most of a payload is. */
 static size_t skip_plain(struct bytes text, size_t at)
 {
-    const uint64_t each = 0x0101010101010101;
+    typedef int8_t block __attribute__((vector_size(16))); /* GCC and Clang extension. */
 
-    for (uint64_t word; text.size - at >= sizeof(word); at += sizeof(word)) {
-        memcpy(&word, text.data + at, sizeof(word));
-        word = le64toh(word);
-        /* A byte's top bit ends up set if it was, or if the byte is a control, quote or backslash.
-         */
-        uint64_t special = (word | (word - each * ' ') | ((word ^ each * '"') - each) |
-                            ((word ^ each * '\\') - each)) &
-                           each * 0x80;
+    for (block bytes; text.size - at >= sizeof(bytes); at += sizeof(bytes)) {
+        uint64_t halves[2];
 
-        if (special != 0)
-            return at + (size_t)__builtin_ctzll(special) / 8;
+        memcpy(&bytes, text.data + at, sizeof(bytes));
+        /* What is beyond ASCII is negative. */
+        block special = (bytes < ' ') | (bytes == '"') | (bytes == '\\');
+
+        memcpy(halves, &special, sizeof(halves));
+        if ((halves[0] | halves[1]) != 0) {
+            size_t half = halves[0] == 0;
+
+            return at + 8 * half + (size_t)__builtin_ctzll(le64toh(halves[half])) / 8;
+        }
     }
     for (int byte; (byte = byte_at(text, at)) >= ' ' && byte < 0x80 && byte != '"' && byte != '\\';)
         at++;

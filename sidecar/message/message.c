@@ -1,7 +1,5 @@
 #include "sidecar/message/message.h"
 
-#include <ctype.h>
-
 void headers_append(struct buffer *headers, struct bytes name, struct bytes value)
 {
     pack_bytes(headers, name);
@@ -93,7 +91,8 @@ struct message message_copy(const struct message *source, char *memory)
 
 static bool is_topic_character(char byte)
 {
-    return isalnum((unsigned char)byte) || byte == '.' || byte == '_' || byte == '-';
+    return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') ||
+           (byte >= '0' && byte <= '9') || byte == '.' || byte == '_' || byte == '-';
 }
 
 int topic_check(struct bytes topic, struct error *err)

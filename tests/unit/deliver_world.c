@@ -52,7 +52,8 @@ static void fetch(struct world *world)
             .value = BYTES("value"),
         };
 
-        engine_receive(&world->engine, &world->assignment, &message, *next, world->now.steady_ms);
+        engine_receive(&world->engine, &world->assignment, &message, *next, true,
+                       world->now.steady_ms);
     }
 }
 

@@ -150,7 +150,7 @@ static bool fetch_one(struct cluster *cluster, struct partition *partition)
     if (record->is_gap)
         engine_advance(engine, &partition->assignment, offset + 1);
     else
-        engine_receive(engine, &partition->assignment, &message, offset,
+        engine_receive(engine, &partition->assignment, &message, offset, true,
                        now_of(cluster, partition->owner).steady_ms);
     PROMISE(engine->size <= cluster->settings.window_size + KIB, "memory stays within the window");
     return true;
