@@ -35,7 +35,7 @@ static void on_done(void *context, const struct receipt *receipts, size_t count,
 void publisher_republish(struct publisher *publisher, const struct message *message,
                          result_fn *done, void *context)
 {
-    static const struct message_limits unlimited = {UINT64_MAX, UINT64_MAX, 1};
+    static const struct message_limits unlimited = {INT64_MAX, INT64_MAX, 1};
     CLEANUP(publication_free) struct publication publication = {0};
     struct republication *republication = NEW(struct republication);
     struct submission_options options = {

@@ -248,7 +248,8 @@ def test_another_message_at_the_same_position_gets_its_own_letter(parked, kafka,
 def test_a_refused_publish_is_published_again_under_its_id(kafka, make_sidecar):
     topic = kafka.create_topic(config={"max.message.bytes": 1000})
     sidecar = make_sidecar()
-    message_id = sidecar.publish(topic, "x" * 5000, key="k").expect(202)["id"]
+    value = b"x" * 900_000
+    message_id = sidecar.publish(topic, value, key="k").expect(202)["id"]
     (letter,) = sidecar.wait_for_dead_letters(1)
     assert (letter["source"], letter["subscription"]) == ("publish", None)
     assert letter["message_id"] == message_id
@@ -257,11 +258,11 @@ def test_a_refused_publish_is_published_again_under_its_id(kafka, make_sidecar):
     wait_until_replays_end(sidecar)
     assert [(each["id"], each["replays"]) for each in sidecar.dead_letters()] == [(letter["id"], 1)]
 
-    kafka.configure_topic(topic, {"max.message.bytes": 10000})
+    kafka.configure_topic(topic, {"max.message.bytes": 1_000_000})
     replay(sidecar, letter).expect(202)
     wait_until_none_left(sidecar)
     (record,) = kafka.read(topic)
-    assert (record.id, record.key, record.value) == (message_id, b"k", b"x" * 5000)
+    assert (record.id, record.key, record.value) == (message_id, b"k", value)
 
 
 def test_a_pull_subscription_gets_its_replay_by_pulling(kafka, topic, make_sidecar):
