@@ -44,8 +44,8 @@ void process_prepare(void)
         mallopt(M_ARENA_MAX, 2);
     /* Buffers of a megabyte come and go all the time, and fresh pages cost more than the work on
      * them. What is kept for reuse goes back through process_return_memory. */
-    mallopt(M_MMAP_THRESHOLD, 8 * MIB);
-    mallopt(M_TRIM_THRESHOLD, 32 * MIB);
+    mallopt(M_MMAP_THRESHOLD, 2 * MIB + 256 * KIB);
+    mallopt(M_TRIM_THRESHOLD, 8 * MIB);
 #endif
 }
 

@@ -33,6 +33,7 @@ struct delivery {
     uint64_t arrival;      /* Rises with each message of the subscription. */
     size_t size;           /* Of all its memory, without the history. */
     enum delivery_state state;
+    unsigned holders;
 
     bool has_failed;
     struct retry_state retry;
@@ -86,8 +87,11 @@ struct outcome {
     uint64_t delay_ms;
 };
 
-/* Copies `message`. Release it with free(). */
+/* Copies `message`, and has one holder. */
 struct delivery *delivery_new(const struct message *message, int64_t offset);
+/* Makes its message last until the matching release, even if the engine is done with it. */
+void delivery_hold(struct delivery *delivery);
+void delivery_release(struct delivery *delivery);
 
 /* The number of its present or next attempt, from 1. */
 static inline uint32_t delivery_attempt(const struct delivery *delivery)

@@ -132,7 +132,7 @@ static struct delivery *release(struct engine *engine, struct delivery *delivery
     ack_window_finish(&assignment->window, delivery);
     breaker_forget(delivery);
     history_clear(&engine->histories, delivery);
-    free(delivery);
+    delivery_release(delivery);
     return next;
 }
 

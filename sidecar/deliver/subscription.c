@@ -49,7 +49,11 @@ static void settle(void *context, struct delivery *delivery, const struct outcom
     struct subscription *subscription = context;
     struct replay *replay = delivery->replay;
     struct outcome outcome = *reported;
-    uint64_t now_us = clock_steady_us();
+
+    /* Acks come by the hundred, so those of one loop turn share a look at the clock. */
+    if (subscription->settled_us == 0 || outcome.kind != OUTCOME_ACKED)
+        subscription->settled_us = clock_steady_us();
+    uint64_t now_us = MAX(subscription->settled_us, delivery->started_us);
     struct moment now = {now_us / 1000, outcome.kind != OUTCOME_ACKED ? clock_wall_ms() : 0};
 
     /* The application is being stopped along with this process. */
@@ -130,6 +134,7 @@ static void work(void *context)
     uint64_t now_us = clock_steady_us();
     uint64_t now_ms = now_us / 1000;
 
+    subscription->settled_us = 0;
     offer_all(subscription, now_us);
     parking_work(&subscription->parking);
     log_breaker(subscription);

@@ -15,7 +15,8 @@ struct subscription {
     struct membership membership;
     struct parking parking;
     struct sink *sink;
-    struct pull *pull; /* NULL unless it is pulled. */
+    struct pull *pull;   /* NULL unless it is pulled. */
+    uint64_t settled_us; /* 0 if nothing was settled in this loop turn. */
     struct timer *wake;
 
     bool paused;

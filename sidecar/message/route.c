@@ -77,10 +77,9 @@ struct route route_read(const struct message *message)
 
 static struct bytes origin_of(struct route route)
 {
-    struct site first = {0};
+    struct bytes first = bytes_split(&route.passed, ',');
 
-    sites_next(&route.passed, &first);
-    return first.name;
+    return bytes_split(&first, '@');
 }
 
 static bool is_of_route(struct header header)

@@ -18,12 +18,13 @@ struct copier {
     bool asking;
 };
 
-/* It has bytes of its own, since the writer may outlast a delivery that is withdrawn. */
+/* It holds its delivery, since the writer may outlast one that is withdrawn. */
 struct copy {
     struct kafka_send send;
     struct copier *copier;
-    struct delivery *delivery; /* NULL once withdrawn. */
-    char bytes[];
+    struct delivery *delivery;
+    bool is_withdrawn;
+    char headers[];
 };
 
 static void settle(struct copiers *all, struct delivery *delivery,
@@ -50,8 +51,9 @@ static void on_sent(struct kafka_send *send, const struct kafka_result *result)
     kafka_feed_release(copier->feed, message_size(&send->message), 1);
     if (!list_is_empty(&copier->waiting) || copier->full)
         timer_soon(copier->all->wake);
-    if (copy->delivery != NULL)
+    if (!copy->is_withdrawn)
         settle(copier->all, copy->delivery, result);
+    delivery_release(copy->delivery);
 }
 
 static void send_copy(struct copier *copier, struct delivery *delivery)
@@ -62,13 +64,14 @@ static void send_copy(struct copier *copier, struct delivery *delivery)
 
     all->headers.size = 0;
     routing_write(all->leg, &message, route, &all->headers);
-    message.headers = buffer_bytes(&all->headers);
-    message.timestamp_ms = route.timestamp_ms;
-
-    struct copy *copy = memory_allocate(sizeof *copy + message_copy_size(&message));
+    struct copy *copy = memory_allocate(sizeof *copy + all->headers.size);
 
     *copy = (struct copy){.copier = copier, .delivery = delivery};
-    copy->send.message = message_copy(&message, copy->bytes);
+    delivery_hold(delivery);
+    message.headers =
+        bytes_at(memcpy(copy->headers, all->headers.data, all->headers.size), all->headers.size);
+    message.timestamp_ms = route.timestamp_ms;
+    copy->send.message = message;
     copy->send.partition_among = copier->partition_count;
     copy->send.done = on_sent;
     list_remove(&delivery->queue_link);
@@ -167,7 +170,7 @@ void copiers_withdraw(struct copiers *all, struct delivery *delivery)
     list_remove(&delivery->queue_link);
     if (copy == NULL)
         return;
-    copy->delivery = NULL;
+    copy->is_withdrawn = true;
     kafka_writer_recall(all->writer, &copy->send);
 }
 

@@ -51,6 +51,7 @@ CARRIERS: Mapping[str, Workload] = {
 }
 COPIERS: Mapping[str, Workload] = {
     OUTRIDER: partial(mirroring.copy_backlog, mirroring.outrider_copier),
+    "producer": publishing.produce_directly,
     "mirror-maker": partial(mirroring.copy_backlog, mirroring.mirror_maker_copier),
 }
 STEADY_COPIERS: Mapping[str, Workload] = {
