@@ -42,6 +42,10 @@ void queue_watch(struct queue *queue, done_fn *readable, void *context);
  * that is behind, NULL starts a read from disk. Serials are skipped where damage took records. */
 struct chunk *queue_take(struct queue *queue);
 
+/* Has the chunks that were taken and not released come again. False while a read is under way,
+ * after which `readable` is called. */
+bool queue_rewind(struct queue *queue);
+
 /* Deletes the oldest chunk that was taken and not yet released. */
 void queue_release(struct store_batch *batch, struct queue *queue, const struct chunk *chunk);
 

@@ -186,6 +186,19 @@ void queue_release(struct store_batch *batch, struct queue *queue, const struct 
     member_join(&queue->member, batch);
 }
 
+bool queue_rewind(struct queue *queue)
+{
+    if (queue->loading)
+        return false;
+    if (!list_is_empty(&queue->ready))
+        evict(queue);
+    if (oldest_taken(queue) != NULL)
+        queue->cursor = oldest_taken(queue)->start;
+    buffer_free(&queue->taken);
+    queue->taken_from = 0;
+    return true;
+}
+
 /* On a worker. */
 static bool load_chunk(void *context, struct bytes key, struct bytes value)
 {

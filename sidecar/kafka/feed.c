@@ -8,6 +8,7 @@
 #define TOPIC_LIMIT (4 * MIB)
 #define SOFT_LIMIT (6 * MIB)
 #define HARD_LIMIT (10 * MIB)
+#define FAILING_LIMIT (4 * MIB)
 
 /* What a send costs here and in librdkafka, beyond its bytes. */
 enum {
@@ -23,7 +24,41 @@ struct kafka_feed {
     size_t counted_size; /* Its part of the writer's `held_size`. */
     bool awaits_topic;
     struct list starved_link;
+
+    bool can_unload;
+    size_t failing_size;       /* Its part of the writer's. */
+    uint64_t failures_at_load; /* Its turn ends with the topic's next failure. */
+    struct list failing_link;
 };
+
+static bool takes_turns(const struct kafka_feed *feed)
+{
+    return feed->can_unload && feed->topic->failures > 0;
+}
+
+static void call_next_turn(struct kafka_writer *writer)
+{
+    if (writer->failing_size >= FAILING_LIMIT || list_is_empty(&writer->failing_feeds))
+        return;
+    const struct kafka_feed *next =
+        LIST_FIRST(&writer->failing_feeds, struct kafka_feed, failing_link);
+
+    next->room_made(next->context);
+}
+
+/* It stays first in the line until it holds something, since that may take a read from disk. */
+static bool has_turn(struct kafka_feed *feed)
+{
+    struct kafka_writer *writer = feed->topic->writer;
+
+    if (feed->held_size > 0)
+        return false;
+    if (list_is_empty(&feed->failing_link))
+        list_append(&writer->failing_feeds, &feed->failing_link);
+    feed->failures_at_load = feed->topic->failures;
+    return writer->failing_size < FAILING_LIMIT &&
+           writer->failing_feeds.next == &feed->failing_link;
+}
 
 struct kafka_feed *kafka_feed_open(struct kafka_writer *writer, struct bytes topic,
                                    done_fn *room_made, void *context)
@@ -32,6 +67,7 @@ struct kafka_feed *kafka_feed_open(struct kafka_writer *writer, struct bytes top
 
     *feed = (struct kafka_feed){topic_obtain(writer, topic), room_made, context};
     list_init(&feed->starved_link);
+    list_init(&feed->failing_link);
     INVARIANT(feed->topic->feed == NULL);
     feed->topic->feed = feed;
     return feed;
@@ -42,7 +78,20 @@ void kafka_feed_close(struct kafka_feed *feed)
     INVARIANT(feed->held_size == 0);
     feed->topic->feed = NULL;
     list_remove(&feed->starved_link);
+    list_remove(&feed->failing_link);
+    call_next_turn(feed->topic->writer);
     free(feed);
+}
+
+void kafka_feed_allow_unloading(struct kafka_feed *feed)
+{
+    feed->can_unload = true;
+}
+
+bool kafka_feed_must_unload(const struct kafka_feed *feed)
+{
+    return feed->failing_size > 0 && feed->topic->failures > feed->failures_at_load &&
+           feed->topic->writer->failing_size >= FAILING_LIMIT;
 }
 
 bool kafka_feed_is_within_share(const struct kafka_feed *feed)
@@ -61,12 +110,28 @@ bool kafka_feed_has_room(struct kafka_feed *feed)
         feed->awaits_topic = true;
         return false;
     }
+    if (takes_turns(feed))
+        return has_turn(feed);
     if (!kafka_feed_is_within_share(feed))
         return topic->trouble == NULL && feed->held_size < feed->earned_size &&
                writer->held_size < SOFT_LIMIT;
     if (writer->held_size >= HARD_LIMIT && list_is_empty(&feed->starved_link))
         list_append(&writer->starved_feeds, &feed->starved_link);
     return writer->held_size < HARD_LIMIT;
+}
+
+static void recount_failing(struct kafka_feed *feed)
+{
+    struct kafka_writer *writer = feed->topic->writer;
+    size_t failing_size = takes_turns(feed) ? feed->held_size : 0;
+
+    if (failing_size == feed->failing_size && list_is_empty(&feed->failing_link))
+        return;
+    writer->failing_size = writer->failing_size - feed->failing_size + failing_size;
+    feed->failing_size = failing_size;
+    if (feed->held_size > 0 || !takes_turns(feed) || feed->topic->partition_count == 0)
+        list_remove(&feed->failing_link);
+    call_next_turn(writer);
 }
 
 static void recount(struct kafka_feed *feed)
@@ -78,6 +143,7 @@ static void recount(struct kafka_feed *feed)
     feed->counted_size = counted_size;
     if (writer->held_size < HARD_LIMIT && !list_is_empty(&writer->starved_feeds))
         timer_soon(writer->feed_timer);
+    recount_failing(feed);
 }
 
 void feed_wake_starved(void *context)
@@ -114,9 +180,10 @@ bool feed_awaits_topic(const struct kafka_feed *feed)
 
 void feed_on_topic_change(struct kafka_feed *feed)
 {
+    feed->failures_at_load = MIN(feed->failures_at_load, feed->topic->failures);
     recount(feed);
-    if (feed->topic->partition_count > 0) {
+    if (feed->topic->partition_count > 0)
         feed->awaits_topic = false;
+    if (feed->topic->partition_count > 0 || feed->can_unload)
         feed->room_made(feed->context);
-    }
 }

@@ -16,6 +16,12 @@ void kafka_feed_close(struct kafka_feed *feed);
 /* After a no, ask again when `room_made` is called, and after a release. */
 bool kafka_feed_has_room(struct kafka_feed *feed);
 
+/* For a sender that can drop what it holds and load it again. Topics that Kafka turns away then
+ * share one budget, and take turns at it. Such a sender asks for room only if it has more. */
+void kafka_feed_allow_unloading(struct kafka_feed *feed);
+/* Whether to withdraw and release all that it holds. Ask when `room_made` is called. */
+bool kafka_feed_must_unload(const struct kafka_feed *feed);
+
 /* Whether it holds less than any topic may, whatever the state of the topic. */
 bool kafka_feed_is_within_share(const struct kafka_feed *feed);
 

@@ -193,6 +193,7 @@ struct kafka_writer *kafka_writer_new(uv_loop_t *loop, const struct kafka_settin
     list_init(&writer->lookup_queue);
     list_init(&writer->recheck_queue);
     list_init(&writer->starved_feeds);
+    list_init(&writer->failing_feeds);
     if (make_producer(writer, PRODUCER_FAST, err) < 0) {
         free(writer);
         return NULL;

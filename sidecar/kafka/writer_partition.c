@@ -161,6 +161,7 @@ static void on_failure(struct writer_partition *partition, struct kafka_send *se
         }
         return;
     case FAULT_TOPIC:
+        topic->writer->denials += first && !send->own.careful;
         topic->on_probation = true;
         topic_fail(topic, kafka_explain(topic->writer->settings, code, NULL,
                                         (struct kafka_subject){"Write", topic->name})
@@ -218,6 +219,7 @@ static bool needs_care(const struct writer_partition *partition, const struct ka
     const struct writer_topic *topic = partition->topic;
 
     return send->own.suspect || partition->careful_left > 0 || topic->on_probation ||
+           topic->denials_outlived < topic->writer->denials ||
            wire_size(send) > topic->flight_size_max;
 }
 

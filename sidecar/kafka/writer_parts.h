@@ -25,6 +25,9 @@ struct kafka_writer {
 
     uint64_t deaths; /* Of producers, since Kafka last confirmed or refused a record. */
     uint64_t rebirth_ms;
+    /* Topics that the fast producer died of. They come in crowds, as when an ACL is taken away, so
+     * after each the others go carefully until Kafka has confirmed a record of theirs. */
+    uint64_t denials;
     char *cause_of_death;
     bool probing;
     char *outage;
@@ -32,6 +35,8 @@ struct kafka_writer {
     size_t held_size; /* By the feeds of topics that are not in trouble. */
     struct list starved_feeds;
     struct timer *feed_timer;
+    size_t failing_size;       /* Held by feeds that can unload, for topics that fail. */
+    struct list failing_feeds; /* That wait for their turn. */
 
     uint64_t confirmed_total;
     uint64_t refused_total;
@@ -71,6 +76,7 @@ struct writer_topic {
     uint64_t failures;
     uint64_t retry_ms;
     bool on_probation; /* Kafka failed the topic as a whole, and has confirmed nothing since. */
+    uint64_t denials_outlived;
     bool withdrawing;
 
     /* Learnt from refusals, and forgotten at `lessons_end_ms` in case the topic has changed. */

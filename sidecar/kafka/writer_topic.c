@@ -72,6 +72,8 @@ void topic_finish(struct writer_topic *topic, struct kafka_send *send,
     topic->progress_ms = now_ms(topic);
     if (result->outcome != KAFKA_WITHDRAWN)
         writer_note_verdict(topic->writer, result->outcome);
+    if (result->outcome == KAFKA_CONFIRMED)
+        topic->denials_outlived = topic->writer->denials;
     if (result->outcome == KAFKA_CONFIRMED && (topic->trouble != NULL || topic->on_probation))
         recover(topic);
     send->done(send, result);

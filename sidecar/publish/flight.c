@@ -63,6 +63,11 @@ static void on_sent(struct kafka_send *send, const struct kafka_result *result)
 {
     struct passenger *passenger = CONTAINER_OF(send, struct passenger, send);
 
+    if (result->outcome == KAFKA_WITHDRAWN && passenger->flight->route->unloading) {
+        passenger->flight->is_recalled = true;
+        land(passenger, FATE_SENDING);
+        return;
+    }
     if (result->outcome != KAFKA_CONFIRMED) {
         refuse(passenger, result->outcome == KAFKA_WITHDRAWN ? ABANDONED : result->reason);
         return;
@@ -165,7 +170,7 @@ static void end(void *context, const struct error *err)
 
 bool flight_release(struct flight *flight)
 {
-    if (flight->open > 0)
+    if (flight->open > 0 || flight->is_recalled)
         return false;
 
     struct store_batch *batch = store_begin(flight->route->store);
@@ -180,6 +185,13 @@ bool flight_release(struct flight *flight)
     else
         store_commit(store_begin(flight->route->store), end, flight);
     return true;
+}
+
+void flight_discard(struct flight *flight)
+{
+    INVARIANT(flight->open == 0);
+    list_remove(&flight->link);
+    end(flight, NULL);
 }
 
 static bool is_at(struct place place, const struct message *message)

@@ -18,6 +18,7 @@ struct flight_route {
     struct watches *watches;
     struct siding *siding;
     struct timer *landed; /* Poked when flight_release may have become possible. */
+    bool unloading;       /* What is withdrawn is not abandoned, but will be sent again. */
 };
 
 struct flight {
@@ -25,7 +26,8 @@ struct flight {
     const struct flight_route *route;
     struct watches *watches; /* The route's, which may be gone before a release is synced. */
     struct chunk *chunk;
-    size_t open; /* Messages that Kafka has neither confirmed nor refused. */
+    size_t open;      /* Messages that Kafka has neither confirmed nor refused. */
+    bool is_recalled; /* Some were withdrawn while unloading, so it is never released. */
     struct passenger *passengers;
 };
 
@@ -37,6 +39,9 @@ struct flight *flight_launch(const struct flight_route *route, struct chunk *chu
  * flight, unless a message is still open. Only the oldest flight may be released, so that a resend
  * after a crash runs on to the newest message. */
 bool flight_release(struct flight *flight);
+
+/* Frees a flight that has no open message, and leaves its chunk in the journal. */
+void flight_discard(struct flight *flight);
 
 /* False if the flight does not hold that message. */
 bool flight_find(const struct flight *flight, struct place place, struct standing *out);

@@ -7,9 +7,10 @@
 
 struct pace {
     uint64_t period_start_ms;
-    uint64_t count;     /* Of messages in this period. */
-    uint64_t gather_ms; /* As the last period suggests. */
+    uint64_t count; /* Of messages in this period. */
+    uint64_t rate;  /* A second, in the last period. */
 };
 
 void pace_count(struct pace *pace, uint64_t now_ms);
-uint64_t pace_gather_ms(const struct pace *pace, uint64_t now_ms);
+/* Each topic needs requests of its own, so more of them gather for longer. */
+uint64_t pace_gather_ms(const struct pace *pace, size_t topics, uint64_t now_ms);

@@ -38,6 +38,12 @@ struct lane {
     char name[];
 };
 
+static void forget(struct lane *lane, struct chunk chunk)
+{
+    lane->flights_size -= chunk.records.size;
+    kafka_feed_release(lane->feed, chunk.records.size, chunk.count);
+}
+
 static void release_landed(struct lane *lane)
 {
     while (!list_is_empty(&lane->flights)) {
@@ -46,13 +52,35 @@ static void release_landed(struct lane *lane)
 
         if (!flight_release(flight))
             return;
-        lane->flights_size -= chunk.records.size;
-        kafka_feed_release(lane->feed, chunk.records.size, chunk.count);
+        forget(lane, chunk);
     }
+}
+
+/* Drops the flights of a topic that Kafka turns away, once the writer has let go of them all. */
+static void unload(struct lane *lane)
+{
+    if (!lane->route.unloading)
+        kafka_writer_withdraw(lane->route.writer, lane->route.topic);
+    lane->route.unloading = true;
+    LIST_EACH (link, &lane->flights)
+        if (CONTAINER_OF(link, struct flight, link)->open > 0)
+            return;
+    if (!queue_rewind(lane->route.queue))
+        return;
+    LIST_EACH (link, &lane->flights) {
+        struct flight *flight = CONTAINER_OF(link, struct flight, link);
+
+        lane->taken_until = MIN(lane->taken_until, flight->chunk->first_serial);
+        forget(lane, *flight->chunk);
+        flight_discard(flight);
+    }
+    lane->route.unloading = false;
 }
 
 static bool has_room(struct lane *lane)
 {
+    if (lane->route.unloading || queue_depth(lane->route.queue).records == 0)
+        return false;
     if (lane->taken_until >= lane->abandoned_until)
         return kafka_feed_has_room(lane->feed);
     /* What is abandoned goes at the pace of its dead letters, whatever the state of its topic. */
@@ -84,6 +112,8 @@ static void advance(void *context)
     struct chunk *chunk = NULL;
 
     release_landed(lane);
+    if (lane->route.unloading || kafka_feed_must_unload(lane->feed))
+        unload(lane);
     siding_advance(lane->route.siding);
     if (is_gathering(lane, now_ms)) {
         timer_start_by(lane->route.landed, lane->gather_until_ms - now_ms);
@@ -91,7 +121,8 @@ static void advance(void *context)
     }
     while (has_room(lane) && (chunk = queue_take(lane->route.queue)) != NULL) {
         launch(lane, chunk);
-        lane->gather_until_ms = now_ms + pace_gather_ms(&lane->relay->pace, now_ms);
+        lane->gather_until_ms =
+            now_ms + pace_gather_ms(&lane->relay->pace, HASH_COUNT(lane->relay->lanes), now_ms);
     }
 }
 
@@ -149,6 +180,7 @@ static struct lane *open_lane(struct relay *relay, struct bytes topic)
     /* Serials repeat between topics, so each topic gets an origin of its own. */
     lane->id = id_derive(bytes_at(&relay->origin, sizeof(relay->origin)), topic);
     lane->feed = kafka_feed_open(parts->writer, topic, wake, lane);
+    kafka_feed_allow_unloading(lane->feed);
     lane->idle_timer = timer_new(parts->loop, close_if_idle, lane);
     list_init(&lane->flights);
     HASH_ADD_KEYPTR(hh, relay->lanes, lane->name, topic.size, lane);

@@ -14,7 +14,7 @@ import pytest
 from confluent_kafka import admin
 
 from consuming import subscription
-from harness import Broker, Commit, Kafka, Record, outrider, unique, wait_until
+from harness import SANITIZED, Broker, Commit, Kafka, Record, outrider, unique, wait_until
 
 pytestmark = pytest.mark.xdist_group("security")
 
@@ -318,6 +318,31 @@ def test_a_topic_denied_to_a_publisher_is_waited_out_while_another_flows(
     sidecar.wait_until_drained()
     assert arrived(denied) == arrived(allowed) == values
     assert sidecar.dead_letters() == []
+
+
+@pytest.mark.long
+def test_many_denied_topics_take_turns_at_a_bounded_memory(kafka, user, app_name, make_sidecar):
+    *denied, abandoned = [kafka.create_topic() for _ in range(80)]
+    user.allow(("Describe", "topic", "*"), *dead_letter_acls(app_name))
+    sidecar = make_sidecar(kafka=user.login)
+    values = [b"first" * 190_000, b"second", b"third"]
+    for topic in [*denied, abandoned]:
+        for value in values:
+            sidecar.publish(topic, value, key="k").expect(202)
+    wait_until(lambda: json.dumps(sidecar.status()).count(" Write") >= 80, "all to be denied")
+    assert sidecar.metric("outrider_kafka_producer_rebuilds_total") < 10
+
+    user.allow(("Write", "topic", denied[30]))
+    kafka.read(denied[30], at_least=3)
+    assert SANITIZED or sidecar.peak_rss_mib() < 96  # Their messages alone would take 72.
+
+    sidecar.post(f"/v1/topics/{abandoned}/abandon").expect(202)
+    sidecar.wait_for_dead_letters(3)
+    user.allow(("Write", "topic", "*"))
+    sidecar.wait_until_drained()
+    for topic in denied[::10]:
+        assert [record.value for record in kafka.read(topic)] == values
+    assert (kafka.count(abandoned), len(sidecar.dead_letters())) == (0, 3)
 
 
 @pytest.mark.parametrize("visible", [False, True], ids=["hidden", "visible"])
