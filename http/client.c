@@ -29,6 +29,8 @@ struct http_call {
     struct http_client *client;
     struct list link;
     CURL *easy;
+    char *url_text;
+    CURLU *url;
     struct buffer lines;
     struct curl_slist *line_list;
     size_t line_capacity;
@@ -128,7 +130,6 @@ static struct http_call *new_call(struct http_client *client)
                      "*"); /* Spares each call a search of the environment. */
     curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-    curl_easy_setopt(easy, CURLOPT_USERAGENT, "outrider/" OUTRIDER_VERSION);
     curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, (long)CONNECTION_IDLE_MAX_S);
     curl_easy_setopt(easy, CURLOPT_RESOLVER_START_FUNCTION, on_resolving);
     curl_easy_setopt(easy, CURLOPT_RESOLVER_START_DATA, call);
@@ -143,6 +144,20 @@ static struct http_call *new_call(struct http_client *client)
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, answer_reader_take_body);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, &call->reader);
     return call;
+}
+
+/* Most calls go where the last one went, and parsing is a good part of their cost. */
+static void set_url(struct http_call *call, const char *text)
+{
+    if (call->url_text != NULL && strcmp(call->url_text, text) == 0)
+        return;
+    text_replace(&call->url_text, text);
+    curl_url_cleanup(call->url);
+    call->url = curl_url();
+    INVARIANT(call->url != NULL);
+    curl_url_set(call->url, CURLUPART_URL, text, 0); /* If it stays empty, the call fails. */
+    curl_easy_setopt(call->easy, CURLOPT_URL, NULL);
+    curl_easy_setopt(call->easy, CURLOPT_CURLU, call->url);
 }
 
 static void list_line(struct http_call *call, size_t *count, const char *line)
@@ -164,13 +179,18 @@ static bool is_framing(struct bytes name)
 static void set_headers(struct http_call *call, struct bytes lines)
 {
     size_t count = 0;
+    bool has_agent = false;
 
     call->lines.size = 0;
     buffer_append(&call->lines, lines);
     lines = buffer_bytes(&call->lines);
-    for (struct http_header header; http_lines_next(&lines, &header);)
+    for (struct http_header header; http_lines_next(&lines, &header);) {
+        has_agent = has_agent || bytes_equal_any_case(header.name, BYTES("User-Agent"));
         if (!is_framing(header.name))
             list_line(call, &count, header.name.data);
+    }
+    if (!has_agent)
+        list_line(call, &count, "User-Agent: outrider/" OUTRIDER_VERSION);
     /* A name without a value keeps libcurl from adding that header itself. */
     list_line(call, &count, "Content-Type:");
     list_line(call, &count, "Expect:");
@@ -209,7 +229,7 @@ struct http_call *http_client_call(struct http_client *client,
     call->timeout_ms = options->timeout_ms;
     call->was_sent = false;
     answer_reader_reset(&call->reader, options->answer_size_max);
-    curl_easy_setopt(call->easy, CURLOPT_URL, options->url);
+    set_url(call, options->url);
     curl_easy_setopt(call->easy, CURLOPT_UNIX_SOCKET_PATH, options->unix_socket);
     curl_easy_setopt(call->easy, CURLOPT_TIMEOUT_MS, (long)MIN(options->timeout_ms, INT32_MAX));
     set_method_and_body(call->easy, options->method, options->body);
@@ -350,6 +370,8 @@ void http_client_free(struct http_client *client)
         struct http_call *call = CONTAINER_OF(link, struct http_call, link);
 
         curl_easy_cleanup(call->easy);
+        curl_url_cleanup(call->url);
+        free(call->url_text);
         answer_reader_free(&call->reader);
         buffer_free(&call->lines);
         free(call->line_list);
