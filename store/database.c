@@ -209,6 +209,20 @@ int database_scan(struct database *database, struct key_range range, database_vi
     return outcome(failure, err);
 }
 
+void database_file_bounds(struct database *database, struct buffer *keys)
+{
+    const rocksdb_livefiles_t *files = rocksdb_livefiles(database->rocks);
+    struct bytes key;
+
+    for (int i = 0; i < rocksdb_livefiles_count(files); i++) {
+        key.data = rocksdb_livefiles_smallestkey(files, i, &key.size);
+        pack_bytes(keys, key);
+        key.data = rocksdb_livefiles_largestkey(files, i, &key.size);
+        pack_bytes(keys, key);
+    }
+    rocksdb_livefiles_destroy(files);
+}
+
 void database_compact(struct database *database, struct key_range range)
 {
     rocksdb_compactoptions_t *options = rocksdb_compactoptions_create();

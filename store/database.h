@@ -50,6 +50,9 @@ typedef bool database_visit_fn(void *context, struct bytes key, struct bytes val
 int database_scan(struct database *database, struct key_range range, database_visit_fn *visit,
                   void *context, struct error *err);
 
+/* Appends the first and the last key of each table file, with pack_bytes. Reads no block. */
+void database_file_bounds(struct database *database, struct buffer *keys);
+
 /* Gives back the space of what was deleted in the range. */
 void database_compact(struct database *database, struct key_range range);
 /* Ends database_compact early, now and until the database is closed. */

@@ -43,3 +43,33 @@ int key_compare(struct bytes a, struct bytes b)
 
     return order != 0 ? order : (a.size > b.size) - (a.size < b.size);
 }
+
+struct bytes key_between(struct buffer *out, struct bytes lower, struct bytes upper)
+{
+    size_t size = MAX(lower.size, upper.size);
+    uint8_t *digits = (uint8_t *)buffer_reserve(out, size);
+    unsigned carry = 0;
+
+    for (size_t i = size; i-- > 0; carry >>= 8) {
+        carry += (i < lower.size ? (uint8_t)lower.data[i] : 0) +
+                 (i < upper.size ? (uint8_t)upper.data[i] : 0);
+        digits[i] = (uint8_t)carry;
+    }
+    for (size_t i = 0; i < size; i++) {
+        carry = (carry & 1) << 8 | digits[i];
+        digits[i] = (uint8_t)(carry >> 1);
+    }
+    return bytes_at(digits, size);
+}
+
+struct bytes key_moved(struct buffer *out, struct bytes key, size_t size, int step)
+{
+    key_copy(out, key);
+    while (size-- > 0 && step != 0) {
+        int sum = (uint8_t)key.data[size] + step;
+
+        out->data[size] = (char)sum;
+        step = (sum > UINT8_MAX) - (sum < 0);
+    }
+    return buffer_bytes(out);
+}

@@ -31,3 +31,8 @@ struct bytes key_copy(struct buffer *out, struct bytes key);
 
 /* The database's order. */
 int key_compare(struct bytes a, struct bytes b);
+
+/* The key halfway between two, and no longer than they are. If there is none, it is not between. */
+struct bytes key_between(struct buffer *out, struct bytes lower, struct bytes upper);
+/* Adds `step`, of at most 255 either way, to the key's first `size` bytes, read as a number. */
+struct bytes key_moved(struct buffer *out, struct bytes key, size_t size, int step);

@@ -12,7 +12,7 @@
 enum {
     /* How often a range that gives nothing is halved, in search of sound blocks between bad ones.
      */
-    HALVINGS = 10
+    HALVINGS = 8
 };
 
 struct copier {
@@ -20,6 +20,7 @@ struct copier {
     struct buffer changes;
     struct buffer last_key;
     struct buffer gaps; /* Pairs of packed bounds. */
+    struct buffer file_bounds;
     uint64_t copied;
     bool failed;
     struct error *err;
@@ -46,25 +47,6 @@ static int copy_range(struct copier *copier, struct database *source, struct key
     if (database_scan(source, range, copy_entry, copier, copier->err) < 0)
         return database_error_is_damage(copier->err) ? 1 : -1;
     return copier->failed ? -1 : 0;
-}
-
-/* The key halfway between two, no longer than they are. It is `lower` if there is none. */
-static struct bytes key_between(struct buffer *out, struct bytes lower, struct bytes upper)
-{
-    size_t size = MAX(lower.size, upper.size);
-    uint8_t *digits = (uint8_t *)buffer_reserve(out, size);
-    unsigned carry = 0;
-
-    for (size_t i = size; i-- > 0; carry >>= 8) {
-        carry += (i < lower.size ? (uint8_t)lower.data[i] : 0) +
-                 (i < upper.size ? (uint8_t)upper.data[i] : 0);
-        digits[i] = (uint8_t)carry;
-    }
-    for (size_t i = 0; i < size; i++) {
-        carry = (carry & 1) << 8 | digits[i];
-        digits[i] = (uint8_t)(carry >> 1);
-    }
-    return bytes_at(digits, size);
 }
 
 static void note_gap(struct copier *copier, struct bytes lower, struct bytes upper)
@@ -97,6 +79,54 @@ static int copy_ends(struct copier *copier, struct database *source, struct buff
     return status;
 }
 
+static bool note_found(void *context, struct bytes key, struct bytes value)
+{
+    (void)key, (void)value;
+    *(bool *)context = true;
+    return false;
+}
+
+static bool lies_within(struct bytes key, struct key_range range)
+{
+    return key_compare(range.lower, key) < 0 && key_compare(key, range.upper) < 0;
+}
+
+/* A key from which an entry can be read, or null. It moves in from both ends in ever larger steps,
+ * since the keys of a queue or table lie too close together for halving to hit them. */
+static struct bytes key_near_ends(struct buffer *out, struct database *source,
+                                  struct key_range range)
+{
+    struct error ignored;
+    bool found = false;
+
+    for (size_t probe = 0; probe < 16 * MAX(range.lower.size, range.upper.size); probe++) {
+        bool is_upwards = probe % 2 == 0;
+        struct bytes end = is_upwards ? range.lower : range.upper;
+        int step = 1 << probe / 2 % 8;
+        struct bytes key =
+            key_moved(out, end, end.size - MIN(probe / 16, end.size), is_upwards ? step : -step);
+
+        if (lies_within(key, range))
+            database_scan(source, (struct key_range){key, range.upper}, note_found, &found,
+                          &ignored);
+        if (found)
+            return key;
+    }
+    return BYTES_NULL;
+}
+
+/* Splitting there gives the search real keys to start from. Null if there is none. */
+static struct bytes file_bound_within(const struct copier *copier, struct key_range range)
+{
+    for (struct unpacker in = {buffer_bytes(&copier->file_bounds)}; in.rest.size > 0;) {
+        struct bytes key = unpack_bytes(&in);
+
+        if (lies_within(key, range))
+            return key;
+    }
+    return BYTES_NULL;
+}
+
 static int copy_around_damage(struct copier *copier, struct database *source,
                               struct key_range range, int halvings)
 {
@@ -112,11 +142,17 @@ static int copy_around_damage(struct copier *copier, struct database *source,
     if (status <= 0)
         return status;
     range = (struct key_range){buffer_bytes(&lower), buffer_bytes(&upper)};
-    halvings = copier->copied > copied_before ? HALVINGS : halvings - 1;
-    struct bytes middle = key_between(&middle_buffer, range.lower, range.upper);
+    if (copier->copied > copied_before)
+        halvings = HALVINGS;
+    struct bytes middle = file_bound_within(copier, range);
 
-    if (halvings < 0 || key_compare(middle, range.lower) <= 0 ||
-        key_compare(middle, range.upper) >= 0) {
+    if (bytes_is_null(middle) && halvings == HALVINGS)
+        middle = key_near_ends(&middle_buffer, source, range);
+    if (bytes_is_null(middle)) {
+        middle = key_between(&middle_buffer, range.lower, range.upper);
+        halvings--;
+    }
+    if (halvings < 0 || !lies_within(middle, range)) {
         note_gap(copier, range.lower, range.upper);
         return 0;
     }
@@ -133,6 +169,7 @@ static int copy_as_it_is(struct copier *copier, const char *path, struct databas
         note_gap(copier, BYTES_NULL, BYTES_NULL);
         return database_error_is_damage(copier->err) ? 0 : -1;
     }
+    database_file_bounds(source, &copier->file_bounds);
     int status =
         copy_around_damage(copier, source, (struct key_range){BYTES(""), BYTES("\xff")}, HALVINGS);
 
@@ -190,6 +227,7 @@ int salvage(struct salvage_paths paths, struct database_options options, struct 
     buffer_free(&copier.changes);
     buffer_free(&copier.last_key);
     buffer_free(&copier.gaps);
+    buffer_free(&copier.file_bounds);
     files_remove(paths.scratch, &ignored);
     if (status < 0)
         files_remove(paths.target, &ignored);

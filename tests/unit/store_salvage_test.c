@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "base/random.h"
 #include "store/changes.h"
 #include "store/keys.h"
 #include "store/salvage.h"
@@ -14,6 +13,7 @@
 enum {
     ENTRIES = 1000,
     VALUE_SIZE = 1000,
+    STORED_SIZE = 1014,
     BLOCK_ENTRIES = 17,
 };
 
@@ -52,19 +52,21 @@ static void write_version(const char *path, char version)
     database_close(open_database(path));
 }
 
-static void spoil_newest_file(const char *path, uint64_t places, uint64_t seed)
+/* `entries` ends with a negative number. Returns how many there were. */
+static size_t spoil_newest_file(const char *path, const int *entries)
 {
     CLEANUP(release_memory) char *pattern = text_format("%s/*.sst", path);
     glob_t found;
 
     assert_int_equal(glob(pattern, 0, NULL, &found), 0);
     int file = open(found.gl_pathv[found.gl_pathc - 1], O_WRONLY | O_CLOEXEC);
+    size_t count = 0;
 
-    while (places-- > 0)
-        assert_int_equal(
-            pwrite(file, "XXXX", 4, (off_t)(random_next(&seed) % ENTRIES * VALUE_SIZE)), 4);
+    for (; entries[count] >= 0; count++)
+        assert_int_equal(pwrite(file, "XXXX", 4, (off_t)entries[count] * STORED_SIZE + 100), 4);
     close(file);
     globfree(&found);
+    return count;
 }
 
 /* Returns how many entries the damaged database gives. */
@@ -92,16 +94,21 @@ static size_t compare(const char *damaged_path, const char *saved_path)
 static void every_readable_entry_is_saved_in_its_newest_version(void **state)
 {
     const struct rig *rig = *state;
+    static const int SPOILED[][12] = {
+        {300, -1},    {0, 250, -1},        {250, 499, -1},
+        {0, 999, -1}, {505, 750, 999, -1}, {40, 60, 80, 130, 255, 270, 400, 610, 645, 900, -1},
+    };
 
-    for (uint64_t places = 1; places <= 9; places *= 3) {
-        CLEANUP(release_memory) char *path = text_format("%s/%ju", rig->folder, (uintmax_t)places);
+    for (size_t i = 0; i < COUNT_OF(SPOILED); i++) {
+        CLEANUP(release_memory) char *path = text_format("%s/%zu", rig->folder, i);
         CLEANUP(release_memory) char *target = text_format("%s.new", path);
         CLEANUP(release_memory) char *scratch = text_format("%s.scratch", path);
         struct error err;
 
         write_version(path, 'o');
         write_version(path, 'N');
-        spoil_newest_file(path, places, places);
+        size_t places = spoil_newest_file(path, SPOILED[i]);
+
         assert_int_equal(salvage((struct salvage_paths){path, target, scratch}, OPTIONS, &err), 0);
         assert_in_range(compare(path, target), ENTRIES - 2 * places * BLOCK_ENTRIES, ENTRIES - 1);
     }
