@@ -83,11 +83,6 @@ void kafka_feed_close(struct kafka_feed *feed)
     free(feed);
 }
 
-void kafka_feed_allow_unloading(struct kafka_feed *feed)
-{
-    feed->can_unload = true;
-}
-
 bool kafka_feed_must_unload(const struct kafka_feed *feed)
 {
     return feed->failing_size > 0 && feed->topic->failures > feed->failures_at_load &&
@@ -144,6 +139,14 @@ static void recount(struct kafka_feed *feed)
     if (writer->held_size < HARD_LIMIT && !list_is_empty(&writer->starved_feeds))
         timer_soon(writer->feed_timer);
     recount_failing(feed);
+}
+
+void kafka_feed_allow_unloading(struct kafka_feed *feed, bool allowed)
+{
+    if (feed->can_unload == allowed)
+        return;
+    feed->can_unload = allowed;
+    recount(feed);
 }
 
 void feed_wake_starved(void *context)

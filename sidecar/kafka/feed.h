@@ -18,7 +18,7 @@ bool kafka_feed_has_room(struct kafka_feed *feed);
 
 /* For a sender that can drop what it holds and load it again. Topics that Kafka turns away then
  * share one budget, and take turns at it. Such a sender asks for room only if it has more. */
-void kafka_feed_allow_unloading(struct kafka_feed *feed);
+void kafka_feed_allow_unloading(struct kafka_feed *feed, bool allowed);
 /* Whether to withdraw and release all that it holds. Ask when `room_made` is called. */
 bool kafka_feed_must_unload(const struct kafka_feed *feed);
 

@@ -72,6 +72,7 @@ static void on_sent(struct kafka_send *send, const struct kafka_result *result)
         refuse(passenger, result->outcome == KAFKA_WITHDRAWN ? ABANDONED : result->reason);
         return;
     }
+    passenger->flight->is_partly_published = true;
     passenger->partition = result->partition;
     passenger->offset = result->offset;
     land(passenger, FATE_PUBLISHED);

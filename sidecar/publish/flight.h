@@ -26,7 +26,8 @@ struct flight {
     const struct flight_route *route;
     struct watches *watches; /* The route's, which may be gone before a release is synced. */
     struct chunk *chunk;
-    size_t open;      /* Messages that Kafka has neither confirmed nor refused. */
+    size_t open; /* Messages that Kafka has neither confirmed nor refused. */
+    bool is_partly_published;
     bool is_recalled; /* Some were withdrawn while unloading, so it is never released. */
     struct passenger *passengers;
 };

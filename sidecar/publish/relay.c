@@ -56,6 +56,17 @@ static void release_landed(struct lane *lane)
     }
 }
 
+/* Not what Kafka has taken already, which would be sent over and over, nor what is abandoned. */
+static bool may_unload(struct lane *lane)
+{
+    if (kafka_writer_topic_trouble(lane->route.writer, lane->route.topic) == NULL)
+        return true;
+    LIST_EACH (link, &lane->flights)
+        if (CONTAINER_OF(link, struct flight, link)->is_partly_published)
+            return false;
+    return lane->taken_until >= lane->abandoned_until;
+}
+
 /* Drops the flights of a topic that Kafka turns away, once the writer has let go of them all. */
 static void unload(struct lane *lane)
 {
@@ -112,6 +123,7 @@ static void advance(void *context)
     struct chunk *chunk = NULL;
 
     release_landed(lane);
+    kafka_feed_allow_unloading(lane->feed, may_unload(lane));
     if (lane->route.unloading || kafka_feed_must_unload(lane->feed))
         unload(lane);
     siding_advance(lane->route.siding);
@@ -180,7 +192,7 @@ static struct lane *open_lane(struct relay *relay, struct bytes topic)
     /* Serials repeat between topics, so each topic gets an origin of its own. */
     lane->id = id_derive(bytes_at(&relay->origin, sizeof(relay->origin)), topic);
     lane->feed = kafka_feed_open(parts->writer, topic, wake, lane);
-    kafka_feed_allow_unloading(lane->feed);
+    kafka_feed_allow_unloading(lane->feed, true);
     lane->idle_timer = timer_new(parts->loop, close_if_idle, lane);
     list_init(&lane->flights);
     HASH_ADD_KEYPTR(hh, relay->lanes, lane->name, topic.size, lane);
