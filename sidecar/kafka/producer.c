@@ -8,7 +8,6 @@
 enum {
     /* How long a retired producer waits for answers that would spare it from sending twice. */
     RETIREMENT_GRACE_MS = 5000,
-    FEW_RECORDS = 2,
 };
 
 struct producer {
@@ -110,12 +109,12 @@ static void on_flushed(void *context)
     release(producer);
 }
 
-/* A quiet producer's records would linger for others that are not coming. */
+/* A lone record would linger for others that are not coming. */
 static void hurry(void *context)
 {
     struct producer *producer = context;
 
-    if (producer->in_flight == 0 || producer->in_flight > FEW_RECORDS || producer->flushing)
+    if (producer->in_flight != 1 || producer->flushing)
         return;
     producer->flushing = true;
     producer->users++;

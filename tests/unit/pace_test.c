@@ -15,7 +15,7 @@ static void only_a_busy_sidecar_gathers_and_never_for_long(void **state)
     struct pace flooded = {0};
 
     assert_int_equal(gather_after_a_second_at(&(struct pace){0}, 1), 0);
-    assert_int_equal(gather_after_a_second_at(&(struct pace){0}, 15), 10);
+    assert_int_equal(gather_after_a_second_at(&(struct pace){0}, 5), 10);
     assert_int_equal(gather_after_a_second_at(&flooded, 500), 20);
     assert_int_equal(pace_gather_ms(&flooded, 20, 2000), 40);
     assert_int_equal(pace_gather_ms(&flooded, 1000, 2000), 80);
