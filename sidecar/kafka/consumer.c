@@ -38,8 +38,7 @@ void member_set_trouble(struct kafka_consumer *consumer, enum trouble kind, cons
     /* The handle logs the connection's. */
     if (words != NULL && kind != TROUBLE_CONNECTION)
         log_warning("subscription %s: %s", consumer->options.name, words);
-    free(*trouble);
-    *trouble = words != NULL ? text_copy(words) : NULL;
+    text_replace(trouble, words);
 }
 
 static bool user_chose_protocol(const struct kafka_settings *settings)
@@ -75,12 +74,10 @@ static void on_client_error(void *context, rd_kafka_resp_err_t code, const char 
 
 static void on_error_event(struct kafka_consumer *consumer, rd_kafka_event_t *event)
 {
-    rd_kafka_resp_err_t code = rd_kafka_event_error(event);
+    rd_kafka_resp_err_t code = kafka_error_event_code(event);
     const char *reason = rd_kafka_event_error_string(event);
     const struct kafka_subject subject = {"Read", NULL, consumer->options.group};
 
-    if (rd_kafka_event_error_is_fatal(event))
-        code = RD_KAFKA_RESP_ERR__FATAL;
     if (code == RD_KAFKA_RESP_ERR_INCONSISTENT_GROUP_PROTOCOL && try_other_strategy(consumer))
         return;
     if (code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART ||

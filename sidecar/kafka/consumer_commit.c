@@ -52,7 +52,7 @@ static void send_commits(void *context)
     CLEANUP(release_partition_list) partition_list *commits = rd_kafka_topic_partition_list_new(0);
 
     LIST_EACH (link, &consumer->partitions) {
-        struct member_partition *partition = CONTAINER_OF(link, struct member_partition, link);
+        struct member_partition *partition = partition_at(link);
 
         if (partition->commit_wanted)
             add_commit(commits, partition);

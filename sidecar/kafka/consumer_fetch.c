@@ -30,15 +30,22 @@ static void report_missed(struct member_partition *partition, int64_t offset)
               partition->public.number, (intmax_t)partition->next_offset);
 }
 
+void fetch_end_trouble(const struct member_partition *partition)
+{
+    struct kafka_consumer *consumer = partition->consumer;
+
+    if (consumer->fetch.troubled != partition)
+        return;
+    consumer->fetch.troubled = NULL;
+    member_set_trouble(consumer, TROUBLE_FETCH, NULL);
+}
+
 /* Takes note that fetching has come to `offset`. Returns the partition or its successor. */
 static struct member_partition *arrive_at(struct member_partition *partition, int64_t offset)
 {
     struct kafka_consumer *consumer = partition->consumer;
 
-    if (consumer->fetch.troubled == partition) {
-        consumer->fetch.troubled = NULL;
-        member_set_trouble(consumer, TROUBLE_FETCH, NULL);
-    }
+    fetch_end_trouble(partition);
     if (offset < partition->next_offset) {
         log_error("subscription %s: %s partition %d no longer reaches offset %jd, so it was "
                   "truncated or made anew. Reading on from offset %jd",

@@ -64,10 +64,7 @@ static void remove_partition(struct member_partition *partition)
         consumer->options.handlers->lost(consumer->options.context, &partition->public);
     /* A pause would outlast the assignment. */
     fetch_set_pause(partition, PAUSE_FOR_USER | PAUSE_FOR_TURNS, false);
-    if (consumer->fetch.troubled == partition) {
-        consumer->fetch.troubled = NULL;
-        member_set_trouble(consumer, TROUBLE_FETCH, NULL);
-    }
+    fetch_end_trouble(partition);
     partition->topic->partitions[partition->public.number] = NULL;
     list_remove(&partition->link);
     buffer_free(&partition->commit_metadata);
@@ -101,13 +98,13 @@ static void revoke_partition(struct member_partition *partition)
 void group_revoke_all(struct kafka_consumer *consumer)
 {
     LIST_EACH (link, &consumer->partitions)
-        revoke_partition(CONTAINER_OF(link, struct member_partition, link));
+        revoke_partition(partition_at(link));
 }
 
 void group_lose_all(struct kafka_consumer *consumer)
 {
     LIST_EACH (link, &consumer->partitions)
-        remove_partition(CONTAINER_OF(link, struct member_partition, link));
+        remove_partition(partition_at(link));
 }
 
 void kafka_partition_release(struct kafka_partition *partition)
@@ -283,7 +280,7 @@ void group_step(struct kafka_consumer *consumer)
     bool is_waiting = false;
 
     LIST_EACH (link, &consumer->partitions) {
-        struct member_partition *partition = CONTAINER_OF(link, struct member_partition, link);
+        struct member_partition *partition = partition_at(link);
 
         if (can_go(partition, now_ms))
             remove_partition(partition);

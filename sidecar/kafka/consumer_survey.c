@@ -137,7 +137,7 @@ static void begin_survey(void *context)
             survey->findings[i].is_unusable = consumer->topics[i].is_unusable;
     }
     LIST_EACH (link, &consumer->partitions) {
-        const struct member_partition *own = CONTAINER_OF(link, struct member_partition, link);
+        const struct member_partition *own = partition_at(link);
 
         if (consumer->fetch.paused || own->pauses != 0)
             rd_kafka_topic_partition_list_add(survey->ends, own->public.topic, own->public.number);

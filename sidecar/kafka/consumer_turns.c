@@ -16,11 +16,6 @@ struct demand {
     bool some_wait;
 };
 
-static struct member_partition *partition_at(struct list *link)
-{
-    return CONTAINER_OF(link, struct member_partition, link);
-}
-
 static struct demand measure_demand(struct kafka_consumer *consumer)
 {
     struct demand demand = {0};

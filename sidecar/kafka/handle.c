@@ -41,13 +41,15 @@ static const struct property fetch_defaults[] = {
     {0},
 };
 
+static bool only_answers_questions(const struct kafka_handle *handle)
+{
+    return handle->options.role == KAFKA_ROLE_READER || handle->options.role == KAFKA_ROLE_ADMIN;
+}
+
 /* A client that only answers questions gives its errors to whoever asked. */
 static enum log_level trouble_level(const struct kafka_handle *handle)
 {
-    enum kafka_role role = handle->options.role;
-
-    return role == KAFKA_ROLE_READER || role == KAFKA_ROLE_ADMIN ? LOG_LEVEL_DEBUG
-                                                                 : LOG_LEVEL_WARNING;
+    return only_answers_questions(handle) ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARNING;
 }
 
 static void on_log(const rd_kafka_t *client, int level, const char *facility, const char *text)
@@ -85,6 +87,12 @@ static bool remember(struct kafka_handle *handle, rd_kafka_resp_err_t code,
         handle->last_logged_ms = now_ms;
     pthread_mutex_unlock(&handle->lock);
     return is_news;
+}
+
+rd_kafka_resp_err_t kafka_error_event_code(rd_kafka_event_t *event)
+{
+    return rd_kafka_event_error_is_fatal(event) ? RD_KAFKA_RESP_ERR__FATAL
+                                                : rd_kafka_event_error(event);
 }
 
 void kafka_handle_report(struct kafka_handle *handle, rd_kafka_resp_err_t code, const char *reason)
@@ -131,7 +139,7 @@ struct kafka_words kafka_handle_explain(struct kafka_handle *handle, rd_kafka_re
 bool kafka_handle_is_shut_out(struct kafka_handle *handle)
 {
     /* Nobody else polls a client that only answers questions. */
-    if (handle->options.role == KAFKA_ROLE_READER || handle->options.role == KAFKA_ROLE_ADMIN)
+    if (only_answers_questions(handle))
         rd_kafka_poll(handle->client, 0);
 
     pthread_mutex_lock(&handle->lock);
@@ -166,8 +174,7 @@ static int set_property(rd_kafka_conf_t *conf, const struct property *property, 
         for (char *letter = value; *letter != '\0'; letter++)
             *letter = (char)toupper((unsigned char)*letter);
     if (rd_kafka_conf_set(conf, property->name, value, NULL, 0) != RD_KAFKA_CONF_OK)
-        return error_set(err, ERROR_INVALID, "librdkafka %s does not take %s, or not this value",
-                         kafka_library_version(), property->name);
+        return kafka_property_refuse(property->name, err);
     return 0;
 }
 

@@ -47,6 +47,9 @@ size_t kafka_handle_number(const struct kafka_handle *handle, const char *proper
 /* The `context` of the options, from the `opaque` that librdkafka gives to a callback. */
 void *kafka_handle_context(void *opaque);
 
+/* The code of an error event, which is RD_KAFKA_RESP_ERR__FATAL for any fatal one. */
+rd_kafka_resp_err_t kafka_error_event_code(rd_kafka_event_t *event);
+
 /* rd_kafka_poll does this by itself. Whoever takes events off the main queue passes errors here. */
 void kafka_handle_report(struct kafka_handle *handle, rd_kafka_resp_err_t code, const char *reason);
 

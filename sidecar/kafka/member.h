@@ -178,6 +178,11 @@ static inline struct member_partition *member_partition_of(const struct kafka_pa
     return CONTAINER_OF(partition, struct member_partition, public);
 }
 
+static inline struct member_partition *partition_at(struct list *link)
+{
+    return CONTAINER_OF(link, struct member_partition, link);
+}
+
 static inline void haul_add(struct haul *haul, size_t size)
 {
     haul->count++;
@@ -225,6 +230,8 @@ struct start_search *start_search_begin(struct kafka_consumer *consumer,
 /* consumer_fetch.c */
 void fetch_serve(void *context);
 void fetch_set_pause(struct member_partition *partition, unsigned reasons, bool applies);
+/* Ends the trouble with fetching, if it is this partition's. */
+void fetch_end_trouble(const struct member_partition *partition);
 
 /* consumer_turns.c */
 void turns_init(struct kafka_consumer *consumer);

@@ -4,6 +4,7 @@
 #include "base/random.h"
 #include "base/timer.h"
 #include "base/worker.h"
+#include "sidecar/kafka/record.h"
 
 enum {
     /* How long a retired producer waits for answers that would spare it from sending twice. */
@@ -85,9 +86,7 @@ static void poll_events(void *context)
         if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_DR)
             take_reports(producer, event);
         else if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_ERROR)
-            kafka_handle_report(producer->handle,
-                                rd_kafka_event_error_is_fatal(event) ? RD_KAFKA_RESP_ERR__FATAL
-                                                                     : rd_kafka_event_error(event),
+            kafka_handle_report(producer->handle, kafka_error_event_code(event),
                                 rd_kafka_event_error_string(event));
         rd_kafka_event_destroy(event);
     }
@@ -279,7 +278,7 @@ static rd_kafka_headers_t *headers_of(const struct message *message)
     for (struct header header; headers_next(&rest, &header);)
         add_header(headers, header.name, header.value);
     if (!bytes_is_null(message->id))
-        add_header(headers, BYTES("outrider-id"), message->id);
+        add_header(headers, BYTES(KAFKA_ID_HEADER), message->id);
     return headers;
 }
 

@@ -194,6 +194,12 @@ static int refuse_unknown(const char *name, struct error *err)
                      kafka_library_version(), name, hint.nearest);
 }
 
+int kafka_property_refuse(const char *name, struct error *err)
+{
+    return error_set(err, ERROR_INVALID, "librdkafka %s does not take %s, or not this value",
+                     kafka_library_version(), name);
+}
+
 int kafka_property_check(const char *name, const char *value, struct error *err)
 {
     char reason[300];
@@ -211,8 +217,7 @@ int kafka_property_check(const char *name, const char *value, struct error *err)
         return error_set(err, ERROR_INVALID,
                          "%s is for Java clients: set sasl.username and sasl.password", name);
     if (result != RD_KAFKA_CONF_OK && kafka_property_is_secret(name))
-        return error_set(err, ERROR_INVALID, "librdkafka %s does not take %s, or not this value",
-                         kafka_library_version(), name);
+        return kafka_property_refuse(name, err);
     if (result != RD_KAFKA_CONF_OK)
         return error_set(err, ERROR_INVALID, "%s", reason);
     if (is_number_with_unit(name, value))

@@ -18,7 +18,7 @@ struct message kafka_record_view(const rd_kafka_message_t *record, struct bytes 
     headers->size = 0;
     if (rd_kafka_message_headers(record, &all) == RD_KAFKA_RESP_ERR_NO_ERROR) {
         for (size_t i = 0; rd_kafka_header_get_all(all, i, &name, &value, &size) == 0; i++) {
-            if (strcmp(name, "outrider-id") == 0)
+            if (strcmp(name, KAFKA_ID_HEADER) == 0)
                 message.id = bytes_at(value, size);
             else
                 headers_append(headers, bytes_of(name), bytes_at(value, size));
