@@ -14,7 +14,7 @@ enum {
 
 _Static_assert((int)COMMIT_METADATA_SIZE_MAX <= (int)KAFKA_METADATA_SIZE_MAX, "Kafka must take it");
 
-struct moment moment_now(void)
+static struct moment moment_now(void)
 {
     return (struct moment){clock_steady_ms(), clock_wall_ms()};
 }

@@ -38,5 +38,3 @@ int membership_join(struct membership *membership, uv_loop_t *loop,
 
 /* Follows the engine's latest changes. Returns when to call it again, or NEVER_MS. */
 uint64_t membership_work(struct membership *membership, uint64_t now_ms);
-
-struct moment moment_now(void);

@@ -17,8 +17,7 @@ struct question {
     struct kafka_errand errand;
     const struct kafka_settings *settings;
     char *topic;
-    char *group; /* To ask as. */
-    char *listed_group;
+    char *group;
     int32_t number; /* The partition, or how many to create. */
     union {
         kafka_cluster_fn *cluster;
@@ -59,7 +58,6 @@ static void ask(struct kafka_admin *admin, struct question content)
 
     *question = content;
     question->settings = admin->settings;
-    question->errand.group = question->group;
     kafka_errands_send(admin->errands, &question->errand);
 }
 
@@ -69,7 +67,6 @@ static void question_free(struct question *question)
     release_partition_list(&question->commits);
     free(question->topic);
     free(question->group);
-    free(question->listed_group);
     if (question->groups != NULL)
         rd_kafka_group_list_destroy(question->groups);
     free(question);
@@ -287,12 +284,12 @@ static int list_members(struct kafka_errand *errand, struct kafka_query *query)
     if (kafka_query_brokers(query) < 0)
         return -1;
     rd_kafka_resp_err_t code =
-        rd_kafka_list_groups(kafka_handle_client(query->handle), question->listed_group,
-                             &question->groups, kafka_query_time_left_ms(query));
+        rd_kafka_list_groups(kafka_handle_client(query->handle), question->group, &question->groups,
+                             kafka_query_time_left_ms(query));
 
     if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
         return kafka_query_fail(query, code,
-                                (struct kafka_subject){"Describe", NULL, question->listed_group});
+                                (struct kafka_subject){"Describe", NULL, question->group});
     return 0;
 }
 
@@ -314,7 +311,7 @@ void kafka_admin_list_members(struct kafka_admin *admin, const char *group, kafk
                               void *context)
 {
     ask(admin, (struct question){.errand = {list_members, on_members_listed},
-                                 .listed_group = text_copy(group),
+                                 .group = text_copy(group),
                                  .done.members = done,
                                  .context = context});
 }
@@ -377,9 +374,11 @@ static void on_commit_read(struct kafka_errand *errand, const struct error *err)
 void kafka_admin_read_commit(struct kafka_admin *admin, const char *group, const char *topic,
                              int32_t partition, kafka_commit_fn *done, void *context)
 {
-    ask(admin, (struct question){.errand = {read_commit, on_commit_read},
+    char *own_group = text_copy(group);
+
+    ask(admin, (struct question){.errand = {read_commit, on_commit_read, own_group},
                                  .topic = text_copy(topic),
-                                 .group = text_copy(group),
+                                 .group = own_group,
                                  .number = partition,
                                  .done.commit = done,
                                  .context = context});

@@ -322,7 +322,7 @@ struct kafka_consumer *kafka_consumer_new(uv_loop_t *loop, const struct kafka_se
     return NULL;
 }
 
-const char *kafka_consumer_trouble(const struct kafka_consumer *consumer)
+static const char *first_trouble(const struct kafka_consumer *consumer)
 {
     for (size_t kind = 0; kind < TROUBLE_COUNT; kind++)
         if (consumer->troubles[kind] != NULL)
@@ -345,7 +345,7 @@ json_t *kafka_consumer_status(const struct kafka_consumer *consumer)
                      consumer->group.cooperative ? "cooperative" : "eager", "rebalances",
                      (json_int_t)consumer->totals.rebalances, "missed_records",
                      (json_int_t)consumer->totals.missed_records, "error",
-                     json_readable(bytes_of(kafka_consumer_trouble(consumer))));
+                     json_readable(bytes_of(first_trouble(consumer))));
 }
 
 void kafka_consumer_metrics(const struct kafka_consumer *consumer, struct metrics *out)

@@ -50,10 +50,6 @@ struct kafka_consumer_handlers {
     /* Another member may own it already, so nothing can be committed. A log that was truncated or
      * made anew also shows as lost and then assigned, since its offsets have a new meaning. */
     void (*lost)(void *context, struct kafka_partition *partition);
-
-    /* Optional. How a commit ended; `err` is NULL if Kafka has it. Not called after the release. */
-    void (*committed)(void *context, struct kafka_partition *partition, int64_t offset,
-                      const struct error *err);
 };
 
 /* The struct is copied; what it points to must last. */
@@ -103,10 +99,8 @@ int64_t kafka_partition_end(const struct kafka_partition *partition);
 void kafka_consumer_leave(struct kafka_consumer *consumer, uint64_t timeout_ms, done_fn *done,
                           void *context);
 
-/* Why records may not be coming or commits not landing, or NULL if nothing is known to be wrong. */
-const char *kafka_consumer_trouble(const struct kafka_consumer *consumer);
-
-/* {"state", "protocol", "rebalances", "missed_records", "error"} */
+/* {"state", "protocol", "rebalances", "missed_records", "error"}. The error says why records may
+ * not be coming or commits not landing, and is null if nothing is known to be wrong. */
 json_t *kafka_consumer_status(const struct kafka_consumer *consumer);
 /* Rebalances, commits, failed commits and records missed, labelled with the subscription. */
 void kafka_consumer_metrics(const struct kafka_consumer *consumer, struct metrics *out);

@@ -97,24 +97,20 @@ static void settle(struct member_partition *partition, const rd_kafka_topic_part
                    rd_kafka_resp_err_t code)
 {
     struct kafka_consumer *consumer = partition->consumer;
-    const struct kafka_consumer_options *options = &consumer->options;
-    const struct kafka_subject subject = {"Read", partition->public.topic, options->group};
-    bool failed = code != RD_KAFKA_RESP_ERR_NO_ERROR;
+    const struct kafka_subject subject = {"Read", partition->public.topic, consumer->options.group};
     struct error err;
 
     partition->commit_in_flight = false;
-    if (failed) {
+    if (code == RD_KAFKA_RESP_ERR_NO_ERROR)
+        return;
+    partition->commit_wanted = partition->state != PARTITION_RELEASED || !is_fenced(code);
+    if (code == RD_KAFKA_RESP_ERR_OFFSET_METADATA_TOO_LARGE) {
+        shrink_metadata(consumer, result->metadata_size);
+    } else if (code != RD_KAFKA_RESP_ERR_REBALANCE_IN_PROGRESS) {
         error_set(&err, ERROR_UNAVAILABLE, "a commit failed: %s",
                   kafka_handle_explain(consumer->client->handle, code, subject).text);
-        partition->commit_wanted = partition->state != PARTITION_RELEASED || !is_fenced(code);
-        if (code == RD_KAFKA_RESP_ERR_OFFSET_METADATA_TOO_LARGE)
-            shrink_metadata(consumer, result->metadata_size);
-        else if (code != RD_KAFKA_RESP_ERR_REBALANCE_IN_PROGRESS)
-            member_set_trouble(consumer, TROUBLE_COMMIT, err.message);
+        member_set_trouble(consumer, TROUBLE_COMMIT, err.message);
     }
-    if (partition->state != PARTITION_RELEASED && options->handlers->committed != NULL)
-        options->handlers->committed(options->context, &partition->public, result->offset,
-                                     failed ? &err : NULL);
 }
 
 void commit_on_result(struct kafka_consumer *consumer, rd_kafka_event_t *event)

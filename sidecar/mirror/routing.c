@@ -45,14 +45,12 @@ struct bytes routing_other_name(const struct leg *leg, struct route route)
     return is_far && !is_same(sender, leg->far) ? sender.name : BYTES_NULL;
 }
 
-size_t routing_topic_place(const struct subscription_settings *settings, struct bytes topic)
+static bool has_topic(struct texts topics, struct bytes topic)
 {
-    size_t place = 0;
-
-    while (place < settings->topics.count &&
-           !bytes_equal(topic, bytes_of(settings->topics.items[place])))
-        place++;
-    return place;
+    for (size_t i = 0; i < topics.count; i++)
+        if (bytes_equal(topic, bytes_of(topics.items[i])))
+            return true;
+    return false;
 }
 
 static bool carries(const struct leg *leg, const struct message *message)
@@ -60,8 +58,7 @@ static bool carries(const struct leg *leg, const struct message *message)
     const struct subscription_settings *settings = leg->settings;
 
     return (leg->far.name.size > 0 || leg->far.cluster != 0) &&
-           routing_topic_place(settings, message->topic) < settings->topics.count &&
-           filter_takes(&settings->filter, message);
+           has_topic(settings->topics, message->topic) && filter_takes(&settings->filter, message);
 }
 
 void routing_write(const struct leg *leg, const struct message *message, struct route route,

@@ -29,6 +29,3 @@ struct bytes routing_other_name(const struct leg *leg, struct route route);
 /* Appends the headers of the copy of `message`, which came by `route`. */
 void routing_write(const struct leg *leg, const struct message *message, struct route route,
                    struct buffer *headers);
-
-/* The place of a topic among those of the subscription, or their count if it is not one. */
-size_t routing_topic_place(const struct subscription_settings *settings, struct bytes topic);
