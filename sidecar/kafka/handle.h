@@ -66,12 +66,3 @@ void kafka_handle_note_answer(struct kafka_handle *handle);
 
 /* Frees the handle on a thread of its own. Loop thread only. */
 void kafka_handle_free_later(uv_loop_t *loop, struct kafka_handle *handle);
-
-/* Calls `ready` on the loop when `queue` stops being empty, and once at first. It is not called
- * again until the queue has been polled empty, so whoever stops early must come back unasked.
- * Loop thread only. Free the watch before the queue; that may be done from `ready`. */
-struct kafka_watch;
-
-struct kafka_watch *kafka_watch_new(uv_loop_t *loop, rd_kafka_queue_t *queue, done_fn *ready,
-                                    void *context);
-void kafka_watch_free(struct kafka_watch *watch); /* Takes NULL too. */

@@ -1,13 +1,14 @@
 /* What the parts of the consumer share. Private to them, and to the loop thread.
  *
- *   consumer.c         the client's life, leaving, status
+ *   consumer.c         the client's life, and leaving
  *   consumer_group.c   rebalances: partitions come and go
  *   consumer_start.c   where new partitions start, found on a worker
  *   consumer_fetch.c   records and flow control
  *   consumer_turns.c   sharing the fetches among partitions
  *   consumer_commit.c  commits
  *   consumer_join.c    keeping commits clear of joins
- *   consumer_survey.c  missing topics, and ends while paused, found on a worker */
+ *   consumer_survey.c  missing topics, and ends while paused, found on a worker
+ *   consumer_status.c  troubles, status and metrics */
 #pragma once
 
 #include <stdatomic.h>
@@ -16,6 +17,7 @@
 #include "base/timer.h"
 #include "sidecar/kafka/consumer.h"
 #include "sidecar/kafka/query.h"
+#include "sidecar/kafka/watch.h"
 
 enum partition_state {
     PARTITION_FLOWING,
@@ -199,8 +201,6 @@ static inline bool haul_fills(struct haul haul, const struct member_client *clie
 /* consumer.c */
 struct member_client *member_client_hold(struct member_client *client);
 void member_client_release(struct member_client *client);
-/* Logs what is new. NULL says that the trouble is over. */
-void member_set_trouble(struct kafka_consumer *consumer, enum trouble kind, const char *words);
 /* Hands everything over, leaves the group, and joins again with a new client. */
 void member_restart(struct kafka_consumer *consumer);
 
@@ -252,3 +252,7 @@ bool join_may_be_next(struct kafka_consumer *consumer);
 void survey_init(struct kafka_consumer *consumer);
 void survey_topics_soon(struct kafka_consumer *consumer);
 void survey_ends_soon(struct kafka_consumer *consumer);
+
+/* consumer_status.c */
+/* Logs what is new. NULL says that the trouble is over. */
+void member_set_trouble(struct kafka_consumer *consumer, enum trouble kind, const char *words);

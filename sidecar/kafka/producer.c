@@ -5,6 +5,7 @@
 #include "base/timer.h"
 #include "base/worker.h"
 #include "sidecar/kafka/record.h"
+#include "sidecar/kafka/watch.h"
 
 enum {
     /* How long a retired producer waits for answers that would spare it from sending twice. */

@@ -1,5 +1,6 @@
+#include "sidecar/kafka/watch.h"
+
 #include "base/memory.h"
-#include "sidecar/kafka/handle.h"
 
 struct kafka_watch {
     uv_async_t wake;
