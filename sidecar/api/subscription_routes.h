@@ -6,6 +6,5 @@
 
 struct message_limits;
 
-/* `limits` must last as long as the server. */
 void subscription_routes_add(struct http_server *server, struct subscriptions *subscriptions,
                              const struct message_limits *limits);

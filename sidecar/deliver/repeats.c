@@ -6,7 +6,7 @@
 #include "sidecar/message/id.h"
 
 /* Entries lie in a ring and are named by a rising number. Each is in two hash chains, newest first.
- * A chain ends at the first number that the ring has overwritten, so nothing is ever evicted. */
+ * A chain ends at the first number that the ring has overwritten, so none needs unlinking. */
 struct entry {
     uint64_t fingerprint; /* With `key_hash`, 128 bits. */
     uint64_t key_hash;
@@ -132,7 +132,7 @@ bool repeats_check(struct repeats *repeats, struct repeat_scope *scope,
          &entry.earlier_by_fingerprint, number);
     if (keyed)
         push(&repeats->by_key[entry.key_hash % REPEATS_REMEMBERED], &entry.earlier_by_key, number);
-    forget(repeats, entry_numbered(repeats, number));
+    forget(repeats, entry_numbered(repeats, number)); /* The one that had its place in the ring. */
     *entry_numbered(repeats, number) = entry;
     return false;
 }

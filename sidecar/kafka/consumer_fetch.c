@@ -195,8 +195,8 @@ void fetch_set_pause(struct member_partition *partition, unsigned reasons, bool 
         return;
     }
     consumer->fetch.paused_partitions++;
-    consumer->fetch.taken =
-        consumer->client->queue_max; /* What is thrown away may have filled it. */
+    /* What is thrown away may have filled the queue. */
+    consumer->fetch.taken = consumer->client->queue_max;
     rd_kafka_pause_partitions(consumer->client->kafka, list);
     survey_ends_soon(consumer);
 }

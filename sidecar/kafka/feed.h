@@ -1,4 +1,4 @@
-/* The writer's memory budgets. A sender that has a backlog on disk feeds a topic through one of
+/* The writer's memory budgets. A sender that has a backlog feeds a topic through one of
  * these: it loads more only while there is room, and says how much it holds. A topic in trouble
  * uses up no other topic's room. Loop thread only. */
 #pragma once

@@ -10,6 +10,7 @@
 enum {
     /* How long a retired producer waits for answers that would spare it from sending twice. */
     RETIREMENT_GRACE_MS = 5000,
+    PURGE_INTERVAL_MS = 100,
 };
 
 struct producer {
@@ -193,7 +194,7 @@ static void continue_retirement(void *context)
         uv_now(producer->loop) >= producer->grace_end_ms ? RD_KAFKA_PURGE_F_INFLIGHT : 0;
     rd_kafka_purge(kafka_handle_client(producer->handle),
                    RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_NON_BLOCKING | in_flight);
-    timer_start(producer->retirement, 100);
+    timer_start(producer->retirement, PURGE_INTERVAL_MS);
 }
 
 void producer_retire(struct producer *producer)

@@ -10,6 +10,7 @@ enum {
     /* Brokers also close idle connections, so a lost one is an outage only if a probe fails. */
     FIRST_PROBE_TIMEOUT_MS = 500,
     PROBE_TIMEOUT_MS = 2000,
+    PROBE_INTERVAL_MS = 50,
 };
 
 static const struct backoff rebirth_backoff = {100, 2, 5000};
@@ -36,7 +37,7 @@ static void on_probed(void *context, const struct lookup *lookup)
         log_warning("%s%s. Messages wait in %s", writer->log_prefix, lookup->why,
                     writer->settings->mirror != NULL ? "their topics" : "the journal");
     text_replace(&writer->outage, lookup->why);
-    timer_start_by(writer->lookup_timer, 50);
+    timer_start_by(writer->lookup_timer, PROBE_INTERVAL_MS);
 }
 
 static void probe(void *context)

@@ -55,8 +55,7 @@ struct kafka_send {
 struct kafka_writer *kafka_writer_new(uv_loop_t *loop, const struct kafka_settings *settings,
                                       struct error *err);
 
-/* Never refuses. A sender that has a backlog bounds its memory with a feed (sidecar/kafka/feed.h).
- */
+/* Never refuses. A sender that has a backlog bounds its memory with a feed: see feed.h. */
 void kafka_writer_send(struct kafka_writer *writer, struct kafka_send *send);
 
 /* Ends the topic's waiting sends as withdrawn. Those in flight end as they may, but not resent. */

@@ -14,7 +14,8 @@ enum {
     RECORD_OVERHEAD = 128, /* More than Kafka's framing and the id header take. */
     /* Brokers forget a producer that has been silent for long. */
     PROOF_MS = 60000,
-    LESSON_MS = 60000,
+    STAMPING_LESSON_MS = 60000,
+    SIZE_LESSON_MS = 600000,
     /* Refusals come in runs, and replacing the fast producer takes about as long as these do. */
     CAREFUL_AFTER_REFUSAL = 32,
     /* With this many records of a partition on the wire, librdkafka sends no more of them. If it
@@ -144,7 +145,7 @@ static void on_failure(struct writer_partition *partition, struct kafka_send *se
         return;
     case FAULT_TIMESTAMP:
         learn_stamping(topic, send);
-        topic->lessons_end_ms = now_ms(partition) + LESSON_MS;
+        topic->lessons_end_ms = now_ms(partition) + STAMPING_LESSON_MS;
         return;
     case FAULT_SIZE:
     case FAULT_RECORD:
@@ -157,7 +158,7 @@ static void on_failure(struct writer_partition *partition, struct kafka_send *se
         if (fault == FAULT_SIZE && first) {
             /* librdkafka never splits a batch, but cannot make one of more than it is given. */
             topic->flight_size_max = MIN(topic->flight_size_max, partition->flight_size / 2);
-            topic->lessons_end_ms = now_ms(partition) + 10 * (uint64_t)LESSON_MS;
+            topic->lessons_end_ms = now_ms(partition) + SIZE_LESSON_MS;
         }
         return;
     case FAULT_TOPIC:

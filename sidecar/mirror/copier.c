@@ -3,6 +3,10 @@
 #include "base/log.h"
 #include "base/timer.h"
 
+enum {
+    ASK_AGAIN_MS = 200
+};
+
 struct copier {
     struct copiers *all;
     char *topic;
@@ -90,7 +94,7 @@ static void on_counted(void *context, const struct kafka_topic *topic, const str
     if (err == NULL || err->kind != ERROR_UNAVAILABLE)
         copier->partition_count =
             MAX(err == NULL ? topic->partitions : 0, copier->partitions_asked_for);
-    timer_start_by(copier->all->wake, err == NULL ? 0 : 200);
+    timer_start_by(copier->all->wake, err == NULL ? 0 : ASK_AGAIN_MS);
 }
 
 static bool knows_partition(struct copier *copier, int32_t partition)

@@ -1,5 +1,5 @@
-/* Copies the deliveries of one topic to the far cluster, pipelined and in order, within the
- * writer's memory budget. Loop thread only. */
+/* A mirror's copiers, one for each topic. Each copies its deliveries to the far cluster, pipelined
+ * and in order, within the writer's memory budget. Loop thread only. */
 #pragma once
 
 #include "sidecar/deliver/sink.h"
