@@ -6,11 +6,8 @@ import threading
 import confluent_kafka
 import pytest
 
+from consuming import subscription
 from harness import Commit, Record, unique, wait_until
-
-
-def subscription(app, *topics, **settings):
-    return [{"name": "s", "topics": list(topics), "push": app.url, **settings}]
 
 
 def bodies(calls):
@@ -45,7 +42,7 @@ def test_it_shares_and_then_takes_over_a_plain_group(kafka, app, make_sidecar, s
     topic, group = kafka.create_topic(partitions=2), unique("group")
     with plain_member(kafka, group, topic, {"partition.assignment.strategy": strategy}):
         kafka.produce(topic, [Record(str(number), partition=number) for number in range(2)])
-        make_sidecar(subscriptions=subscription(app, topic, group=group))
+        make_sidecar(subscriptions=subscription(topic, app, group=group))
         assert len(app.wait_for_acks(1)) == 1
         wait_until(lambda: list(map(len, kafka.assignments(group))) == [1, 1], "equal shares")
     assert sorted(bodies(app.wait_for_acks(2))) == ["0", "1"]
@@ -54,7 +51,7 @@ def test_it_shares_and_then_takes_over_a_plain_group(kafka, app, make_sidecar, s
 @pytest.mark.parametrize("start", ["earliest", "latest"])
 def test_a_topic_made_later_is_read_from_its_start(kafka, app, make_sidecar, start):
     topic = unique("topic")
-    sidecar = make_sidecar(subscriptions=subscription(app, topic, start=start))
+    sidecar = make_sidecar(subscriptions=subscription(topic, app, start=start))
     sidecar.wait_for_log(f'topic "{topic}" does not exist')
     sidecar.freeze()
     kafka.produce(kafka.create_topic(topic), ["first"])
@@ -67,7 +64,7 @@ def test_latest_is_pinned_for_partitions_that_other_members_own(kafka, app, make
     topic, group = kafka.create_topic(partitions=2), unique("group")
     kafka.produce(topic, [Record("old", partition=number) for number in range(2)])
     with plain_member(kafka, group, topic, {}):
-        make_sidecar(subscriptions=subscription(app, topic, group=group, start="latest"))
+        make_sidecar(subscriptions=subscription(topic, app, group=group, start="latest"))
         wait_until(lambda: len(kafka.committed(group, topic)) == 2, "both ends to be committed")
         kafka.produce(topic, [Record("new", partition=number) for number in range(2)])
     assert bodies(app.wait_for_acks(2)) == ["new", "new"]
@@ -77,7 +74,7 @@ def test_a_commit_past_the_end_does_not_skip_records(kafka, topic, app, make_sid
     group = unique("group")
     kafka.produce(topic, ["a", "b"])
     kafka.commit(group, topic, {0: Commit(1000)})
-    sidecar = make_sidecar(subscriptions=subscription(app, topic, group=group, order="partition"))
+    sidecar = make_sidecar(subscriptions=subscription(topic, app, group=group, order="partition"))
     assert bodies(app.wait_for_acks(2)) == ["a", "b"]
     sidecar.wait_for_log("no longer reaches offset 1000")
     wait_until(lambda: kafka.committed(group, topic)[0].offset == 2, "the commit")
@@ -85,7 +82,7 @@ def test_a_commit_past_the_end_does_not_skip_records(kafka, topic, app, make_sid
 
 def test_a_topic_made_anew_is_read_from_its_start(kafka, topic, app, make_sidecar):
     kafka.produce(topic, ["old"] * 5)
-    sidecar = make_sidecar(subscriptions=subscription(app, topic))
+    sidecar = make_sidecar(subscriptions=subscription(topic, app))
     wait_until(lambda: kafka.lag(f"{sidecar.app}.s", topic) == 0, "the commit")
     sidecar.freeze()
     kafka.delete_topics(topic)
@@ -97,7 +94,7 @@ def test_a_topic_made_anew_is_read_from_its_start(kafka, topic, app, make_sideca
 
 def test_the_backlog_keeps_growing_while_nothing_is_fetched(kafka, topic, app, make_sidecar):
     sidecar = make_sidecar(
-        kafka={"queued.min.messages": 1}, subscriptions=subscription(app, topic, paused=True)
+        kafka={"queued.min.messages": 1}, subscriptions=subscription(topic, app, paused=True)
     )
     for backlog in [10, 20, 30]:
         kafka.produce(topic, ["waiting"] * 10)
@@ -109,7 +106,7 @@ def test_the_backlog_keeps_growing_while_nothing_is_fetched(kafka, topic, app, m
 
 def test_a_member_that_the_group_dropped_joins_again(kafka, topic, app, make_sidecar):
     sidecar = make_sidecar(
-        kafka={"session.timeout.ms": 1500}, subscriptions=subscription(app, topic)
+        kafka={"session.timeout.ms": 1500}, subscriptions=subscription(topic, app)
     )
     group = f"{sidecar.app}.s"
     wait_until(lambda: kafka.assignments(group), "the sidecar to join")
@@ -124,7 +121,7 @@ def test_a_member_that_the_group_dropped_joins_again(kafka, topic, app, make_sid
 def test_a_fatal_client_error_is_recovered_from(kafka, topic, app, make_sidecar):
     """A second static member with the same id fences the first for good."""
     identity, group = {"group.instance.id": "only-one"}, unique("group")
-    sidecar = make_sidecar(kafka=identity, subscriptions=subscription(app, topic, group=group))
+    sidecar = make_sidecar(kafka=identity, subscriptions=subscription(topic, app, group=group))
     wait_until(lambda: kafka.assignments(group), "the sidecar to join")
     with plain_member(kafka, group, topic, identity):
         sidecar.wait_for_log("(?i)fenced")
@@ -137,7 +134,7 @@ def test_a_cooperative_member_keeps_its_partitions_while_it_commits_through_a_re
 ):
     topic, group = kafka.create_topic(partitions=3), unique("group")
     cooperative = {"partition.assignment.strategy": "cooperative-sticky"}
-    sidecar = make_sidecar(kafka=cooperative, subscriptions=subscription(app, topic, group=group))
+    sidecar = make_sidecar(kafka=cooperative, subscriptions=subscription(topic, app, group=group))
     wait_until(lambda: kafka.assignments(group), "the sidecar to join")
 
     def members_while_acking():
