@@ -9,20 +9,29 @@ Usage: two_sites.py [SIDECAR_URL]
 
 import json
 import sys
+from base64 import b64decode
 from typing import Any
 from urllib.request import Request, urlopen
 
-newest: dict[str, tuple[int, str]] = {}
+newest: dict[str | bytes, tuple[int, str]] = {}
+
+
+def show_payload(message: dict[str, Any]) -> str:
+    if "value" in message:
+        return json.dumps(message["value"])
+    if "text" in message:
+        return repr(message["text"])
+    return repr(b64decode(message["base64"])) if "base64" in message else "deleted"
 
 
 def apply(message: dict[str, Any]) -> None:
-    key, version = message["key"], (message["timestamp"], message["site"])
+    key = message["key"] if "key" in message else b64decode(message["key_base64"])
+    version = (message["timestamp"], message["site"])
     # One site's writes arrive in order, so of two in the same millisecond the later one wins.
     if key in newest and version < newest[key]:
         return
     newest[key] = version  # Of a deleted key too, or an older write would bring it back.
-    value = "deleted" if message.get("tombstone") else json.dumps(message["value"])
-    print(f"{key} = {value}, from {message['site']}", flush=True)
+    print(f"{key} = {show_payload(message)}, from {message['site']}", flush=True)
 
 
 def post(url: str, body: object = None) -> Any:

@@ -163,7 +163,7 @@ def test_the_examples_readers_agree_after_writes_to_one_key_on_both_sites(
     now = int(time.time() * 1000)
     writes = {
         "east": [("tea", "1", 0), ("tea", "3", 2), ("jam", "1", 5), ("oil", None, 9)],
-        "west": [("tea", "2", 1), ("jam", "2", 5), ("oil", "1", 8)],
+        "west": [("tea", "2", 1), ("jam", "2", 5), ("oil", "1", 8), ("rum", "not JSON", 3)],
     }
     settings = yaml.safe_load((ROOT / "examples" / "two_sites.yaml").read_text())
     subscriptions = [{**each, "topics": [shared_topic]} for each in settings["subscriptions"]]
@@ -185,7 +185,12 @@ def test_the_examples_readers_agree_after_writes_to_one_key_on_both_sites(
     for site in (east, west):
         lines = (tmp_path / site.name).read_text().splitlines()
         last = dict(line.split(" = ") for line in lines)
-        assert last == {"tea": "3, from east", "jam": "2, from west", "oil": "deleted, from east"}
+        assert last == {
+            "tea": "3, from east",
+            "jam": "2, from west",
+            "oil": "deleted, from east",
+            "rum": "'not JSON', from west",
+        }
 
 
 def check(tmp_path, *options, site="east", brokers="127.0.0.1:1", subscription):
