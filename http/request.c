@@ -372,11 +372,6 @@ struct http_headers http_request_headers(const struct http_request *request)
     return (struct http_headers){request->headers, request->header_count};
 }
 
-struct bytes http_header_value(const struct http_request *request, const char *name)
-{
-    return http_headers_find(http_request_headers(request), name);
-}
-
 struct bytes http_body(const struct http_request *request)
 {
     return buffer_bytes(&request->body);

@@ -68,7 +68,6 @@ void http_server_route(struct http_server *server, const struct http_route *rout
 /* These give null bytes for what is absent. Path and query values are percent-decoded. */
 struct bytes http_path_value(const struct http_request *request, const char *name);
 struct bytes http_query_value(const struct http_request *request, const char *name);
-struct bytes http_header_value(const struct http_request *request, const char *name);
 struct bytes http_body(const struct http_request *request); /* Never null. */
 struct http_headers http_request_headers(const struct http_request *request);
 

@@ -38,7 +38,8 @@ bool files_exist(const char *path)
     return access(path, F_OK) == 0;
 }
 
-int files_sync(const char *path, struct error *err)
+/* Makes a file's contents or a folder's list of names durable. */
+static int sync_path(const char *path, struct error *err)
 {
     int file = open(path, O_RDONLY | O_CLOEXEC);
 
@@ -63,7 +64,7 @@ int files_make_folder(const char *path, struct error *err)
         return -1;
     if (mkdir(path, S_IRWXU) < 0 && errno != EEXIST)
         return files_fail(err, "create", path);
-    return files_sync(parent, err);
+    return sync_path(parent, err);
 }
 
 int files_rename(const char *from, const char *to, struct error *err)
@@ -72,7 +73,7 @@ int files_rename(const char *from, const char *to, struct error *err)
 
     if (rename(from, to) < 0)
         return files_fail(err, "rename", from);
-    return files_sync(dirname(copy), err);
+    return sync_path(dirname(copy), err);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
@@ -98,7 +99,7 @@ static int copy_file(const char *from, const char *to, struct error *err)
         errno = -status;
         return files_fail(err, "copy", from);
     }
-    return files_sync(to, err);
+    return sync_path(to, err);
 }
 
 int files_copy_database(const char *from, const char *to, struct error *err)
@@ -117,7 +118,7 @@ int files_copy_database(const char *from, const char *to, struct error *err)
         if (!linked && copy_file(source, target, err) < 0)
             return -1;
     }
-    return files_sync(to, err);
+    return sync_path(to, err);
 }
 
 char *files_find(const char *path, bool (*matches)(const char *name))

@@ -10,8 +10,6 @@ bool files_exist(const char *path);
 
 /* Makes the folder, private to the user, and any that are missing above it, all durably. */
 int files_make_folder(const char *path, struct error *err);
-/* Makes a file's contents or a folder's list of names durable. */
-int files_sync(const char *path, struct error *err);
 /* Durable on return. */
 int files_rename(const char *from, const char *to, struct error *err);
 /* Removes a file, or a folder with all in it. It need not exist. */

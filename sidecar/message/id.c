@@ -68,10 +68,3 @@ bool id_parse(struct bytes text, struct id *out)
     out->topic_tag = (uint32_t)read_digits(text.data + 32, 8, &valid);
     return valid;
 }
-
-bool id_was_issued_for(struct bytes text, struct bytes topic)
-{
-    struct id id;
-
-    return id_parse(text, &id) && id.topic_tag == id_topic_tag(topic);
-}

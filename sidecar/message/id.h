@@ -31,9 +31,6 @@ struct id id_derive(struct bytes source, struct bytes topic);
 struct id_text id_format(struct id id);
 bool id_parse(struct bytes text, struct id *out);
 
-/* False for an id that a stream processor copied from a record of another topic. */
-bool id_was_issued_for(struct bytes text, struct bytes topic);
-
 static inline struct bytes id_bytes(const struct id_text *id)
 {
     return bytes_at(id->text, ID_SIZE);
