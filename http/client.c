@@ -126,8 +126,8 @@ static struct http_call *new_call(struct http_client *client)
     curl_easy_setopt(easy, CURLOPT_PRIVATE, call);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_PROXY, "");
-    curl_easy_setopt(easy, CURLOPT_NOPROXY,
-                     "*"); /* Spares each call a search of the environment. */
+    /* Spares each call a search of the environment. */
+    curl_easy_setopt(easy, CURLOPT_NOPROXY, "*");
     curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, (long)CONNECTION_IDLE_MAX_S);
@@ -381,22 +381,4 @@ void http_client_free(struct http_client *client)
     client_sockets_free(&client->sockets);
     timer_free(client->timer);
     free(client);
-}
-
-int http_url_check(const char *name, const char *url, struct error *err)
-{
-    (void)name;
-    if (!bytes_start_with_any_case(bytes_of(url), BYTES("http://")) &&
-        !bytes_start_with_any_case(bytes_of(url), BYTES("https://")))
-        return error_set(err, ERROR_INVALID,
-                         "a URL starts with http:// or https://, as in "
-                         "http://127.0.0.1:8080/orders");
-    CURLU *parsed = curl_url();
-    CURLUcode status = curl_url_set(parsed, CURLUPART_URL, url, 0);
-
-    curl_url_cleanup(parsed);
-    /* It is not quoted, since it may hold a password. */
-    if (status != CURLUE_OK)
-        return error_set(err, ERROR_INVALID, "the URL is not valid: %s", curl_url_strerror(status));
-    return 0;
 }

@@ -4,8 +4,8 @@
 
 #include <uv.h>
 
-#include "base/error.h"
 #include "http/headers.h"
+#include "http/url.h"
 
 struct http_client;
 
@@ -54,6 +54,3 @@ void http_call_cancel(struct http_call *call);
 
 /* Reads Retry-After, in seconds or as a date. False if there is none that makes sense. */
 bool http_answer_retry_after(const struct http_answer *answer, uint64_t *delay_ms);
-
-/* Whether it is an http or https URL. Suits the `check` of a setting. Any thread. */
-int http_url_check(const char *name, const char *url, struct error *err);

@@ -1,9 +1,10 @@
 /* What the server's files share. Nothing outside http/ includes this.
  *
- *   server.c      starts, drives and stops libmicrohttpd
- *   connection.c  each connection's deadline, and noticing that its client has left
- *   request.c     a request, from its first line to its handler
- *   reply.c       the answer, and the wait for it
+ *   server.c          starts, drives and stops libmicrohttpd
+ *   connection.c      each connection's deadline, and noticing that its client has left
+ *   request.c         a request, from its first line to its handler
+ *   request_values.c  what the handler reads from it
+ *   reply.c           the answer, and the wait for it
  *
  * Suspending and resuming a connection costs four system calls, twice as many as the request
  * itself. So a request whose answer is a disk sync away is only "held": libmicrohttpd asks for its

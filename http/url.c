@@ -26,13 +26,28 @@ static void release_parsed(CURLU **parsed)
     curl_url_cleanup(*parsed);
 }
 
-static int check_text(struct bytes text, struct error *err)
+static int check_scheme(struct bytes text, const char *example_path, struct error *err)
 {
     if (!bytes_start_with_any_case(text, BYTES("http://")) &&
         !bytes_start_with_any_case(text, BYTES("https://")))
-        return error_set(
-            err, ERROR_INVALID,
-            "a URL starts with http:// or https://, as in http://127.0.0.1:8080/stock");
+        return error_set(err, ERROR_INVALID,
+                         "a URL starts with http:// or https://, as in http://127.0.0.1:8080%s",
+                         example_path);
+    return 0;
+}
+
+static int parse(CURLU *parsed, const char *text, struct error *err)
+{
+    CURLUcode status = curl_url_set(parsed, CURLUPART_URL, text, 0);
+
+    /* It is not quoted, since it may hold a password. */
+    if (status != CURLUE_OK)
+        return error_set(err, ERROR_INVALID, "the URL is not valid: %s", curl_url_strerror(status));
+    return 0;
+}
+
+static int check_characters(struct bytes text, struct error *err)
+{
     for (size_t i = 0; i < text.size; i++) {
         uint8_t byte = (uint8_t)text.data[i];
 
@@ -47,14 +62,13 @@ static int check_text(struct bytes text, struct error *err)
 int http_url_parse(struct bytes text, struct http_url *out, struct error *err)
 {
     *out = (struct http_url){0};
-    if (check_text(text, err) < 0)
+    if (check_scheme(text, "/stock", err) < 0 || check_characters(text, err) < 0)
         return -1;
     CLEANUP(release_memory) char *terminated = bytes_to_text(text);
     CLEANUP(release_parsed) CURLU *parsed = curl_url();
-    CURLUcode status = curl_url_set(parsed, CURLUPART_URL, terminated, 0);
 
-    if (status != CURLUE_OK)
-        return error_set(err, ERROR_INVALID, "the URL is not valid: %s", curl_url_strerror(status));
+    if (parse(parsed, terminated, err) < 0)
+        return -1;
     if (has_part(parsed, CURLUPART_USER) || has_part(parsed, CURLUPART_PASSWORD) ||
         has_part(parsed, CURLUPART_ZONEID))
         return error_set(err, ERROR_INVALID,
@@ -75,4 +89,12 @@ void http_url_free(struct http_url *url)
     curl_free(url->path);
     curl_free(url->query);
     *url = (struct http_url){0};
+}
+
+int http_url_check(const char *name, const char *url, struct error *err)
+{
+    CLEANUP(release_parsed) CURLU *parsed = curl_url();
+
+    (void)name;
+    return check_scheme(bytes_of(url), "/orders", err) < 0 ? -1 : parse(parsed, url, err);
 }

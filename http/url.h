@@ -17,3 +17,6 @@ struct http_url {
  * disagree on those. Errors do not quote it. Free `*out` after a failure too. */
 int http_url_parse(struct bytes text, struct http_url *out, struct error *err);
 void http_url_free(struct http_url *url);
+
+/* Whether it is an http or https URL, which may have a login. Suits the `check` of a setting. */
+int http_url_check(const char *name, const char *url, struct error *err);
