@@ -146,21 +146,12 @@ static int read_time(struct reader *reader, void *out, struct error *err)
     return read_passing_text(reader, &text, err) < 0 ? -1 : due_parse_time(text, out, err);
 }
 
-static bool skip_word(struct json_scanner *scanner, struct bytes word)
-{
-    bool found = json_scan_peek(scanner) == word.data[0] &&
-                 bytes_start_with(bytes_after(scanner->text, scanner->at), word);
-
-    scanner->at += found ? word.size : 0;
-    return found;
-}
-
 /* Typed clients write null or false for what they leave out. As JSON, though, null is a payload. */
 static bool skip_absent(struct reader *reader, const struct field *field)
 {
     return field->read != read_json &&
-           (skip_word(reader->scanner, BYTES("null")) ||
-            (field->read == read_true && skip_word(reader->scanner, BYTES("false"))));
+           (json_scan_word(reader->scanner, BYTES("null")) ||
+            (field->read == read_true && json_scan_word(reader->scanner, BYTES("false"))));
 }
 
 static const struct field *find_field(const struct field *fields, struct bytes name,
@@ -247,7 +238,7 @@ static int read_header_object(struct reader *reader, struct error *err)
         if (unquote(reader, name, &name, err) < 0)
             return -1;
         name = make_lasting(reader, name);
-        if (!skip_word(reader->scanner, BYTES("null")) &&
+        if (!json_scan_word(reader->scanner, BYTES("null")) &&
             read_passing_text(reader, &value, err) < 0)
             return error_wrap(err, "header \"%.*s\"",
                               BYTES_PRINTF(bytes_first(name, QUOTED_SIZE_MAX)));
@@ -315,7 +306,7 @@ int json_form_read_headers(struct bytes text, struct buffer *out, struct error *
     CLEANUP(reader_free) struct reader reader = {&scanner, .publication = &memory};
     struct bytes headers = BYTES("");
 
-    if (!skip_word(&scanner, BYTES("null")) && read_headers(&reader, &headers, err) < 0)
+    if (!json_scan_word(&scanner, BYTES("null")) && read_headers(&reader, &headers, err) < 0)
         return -1;
     if (json_scan_peek(&scanner) >= 0)
         return error_set(err, ERROR_INVALID, "more follows the end of the JSON value");

@@ -149,6 +149,11 @@ static bool take_word(struct json_scanner *scanner, struct bytes word)
     return found;
 }
 
+bool json_scan_word(struct json_scanner *scanner, struct bytes word)
+{
+    return json_scan_peek(scanner) == word.data[0] && take_word(scanner, word);
+}
+
 static const char *scan_scalar(struct json_scanner *scanner, int first)
 {
     if (take(scanner, '"'))

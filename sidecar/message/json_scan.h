@@ -14,6 +14,9 @@ struct json_scanner {
 /* Skips white space, and returns the next byte without taking it, or -1 at the end. */
 int json_scan_peek(struct json_scanner *scanner);
 
+/* Skips white space, and takes `word`, such as null, if it comes next. */
+bool json_scan_word(struct json_scanner *scanner, struct bytes word);
+
 /* Takes one whole value, and gives its text without the white space around it. Arrays and objects
  * nested deeper than `depth_max` are ERROR_TOO_LARGE. */
 int json_scan_value(struct json_scanner *scanner, size_t depth_max, struct bytes *span,
