@@ -3,39 +3,12 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/timer.h"
-#include "sidecar/kafka/feed.h"
-#include "sidecar/publish/pace.h"
+#include "sidecar/publish/relay_state.h"
 
 enum {
     IDLE_MS = 30000,
     GATHER_SIZE_MAX = 768 * KIB,
-    STATUS_TOPICS_MAX = 100,
     ABANDONED_AHEAD_SIZE = MIB,
-};
-
-struct relay {
-    struct relay_parts parts;
-    uint64_t origin;
-    struct lane *lanes;
-    struct pace pace;
-    struct buffer record; /* Reused for each append. */
-};
-
-/* One topic's part of the relay. It lasts while the topic is in use. */
-struct lane {
-    struct relay *relay;
-    UT_hash_handle hh;
-    struct flight_route route;
-    struct id id; /* The origin and tag of the ids that it issues. */
-    struct kafka_feed *feed;
-    struct timer *idle_timer;
-    bool used; /* Since the idle timer started. */
-    struct list flights;
-    size_t flights_size;
-    uint64_t gather_until_ms;
-    uint64_t taken_until; /* Serials below it have been in a flight. */
-    uint64_t abandoned_until;
-    char name[];
 };
 
 static void forget(struct lane *lane, struct chunk chunk)
@@ -163,14 +136,6 @@ static void close_if_idle(void *context)
     free(lane);
 }
 
-static struct lane *find_lane(const struct relay *relay, struct bytes topic)
-{
-    struct lane *lane = NULL;
-
-    HASH_FIND(hh, relay->lanes, topic.data, topic.size, lane);
-    return lane;
-}
-
 static struct lane *open_lane(struct relay *relay, struct bytes topic)
 {
     const struct relay_parts *parts = &relay->parts;
@@ -203,7 +168,7 @@ static struct lane *open_lane(struct relay *relay, struct bytes topic)
 
 static struct lane *obtain_lane(struct relay *relay, struct bytes topic)
 {
-    struct lane *lane = find_lane(relay, topic);
+    struct lane *lane = relay_lane(relay, topic);
 
     if (lane == NULL)
         lane = open_lane(relay, topic);
@@ -227,7 +192,7 @@ struct relay *relay_new(const struct relay_parts *parts)
 
 int relay_admit(struct relay *relay, struct bytes topic, size_t size, struct error *err)
 {
-    if (HASH_COUNT(relay->lanes) >= relay->parts.max_topics && find_lane(relay, topic) == NULL)
+    if (HASH_COUNT(relay->lanes) >= relay->parts.max_topics && relay_lane(relay, topic) == NULL)
         return error_set(err, ERROR_UNAVAILABLE,
                          "%ju topics are in use already: try again later, abandon those that "
                          "Kafka does not take, or raise publish.max_topics",
@@ -263,7 +228,7 @@ struct place relay_append(struct relay *relay, struct store_batch *batch,
 
 uint64_t relay_abandon(struct relay *relay, struct bytes topic)
 {
-    struct lane *lane = find_lane(relay, topic);
+    struct lane *lane = relay_lane(relay, topic);
     uint64_t count = lane != NULL ? queue_depth(lane->route.queue).records : 0;
 
     if (count == 0)
@@ -274,127 +239,4 @@ uint64_t relay_abandon(struct relay *relay, struct bytes topic)
     kafka_writer_withdraw(relay->parts.writer, topic);
     wake(lane);
     return count;
-}
-
-struct search {
-    struct relay *relay;
-    struct place place;
-    standing_fn *done;
-    void *context;
-};
-
-static struct lane *lane_of(const struct relay *relay, struct place place)
-{
-    struct lane *lane = relay->lanes;
-
-    while (lane != NULL && lane->id.topic_tag != place.id.topic_tag)
-        lane = lane->hh.next;
-    return lane;
-}
-
-/* `stored` is the chunk that the disk had at that place a moment ago, or NULL. */
-static bool lane_find(const struct lane *lane, struct place place, const struct chunk *stored,
-                      struct standing *out)
-{
-    LIST_EACH (link, &lane->flights)
-        if (flight_find(CONTAINER_OF(link, struct flight, link), place, out))
-            return true;
-    *out = (struct standing){STATE_JOURNALED, lane->route.topic};
-    return place.serial >= lane->taken_until && stored != NULL && chunk_holds(stored, place);
-}
-
-static void on_outcome(void *context, const struct standing *recorded, const struct error *err)
-{
-    CLEANUP(release_memory) struct search *search = context;
-
-    if (err != NULL) {
-        search->done(search->context, NULL, err);
-        return;
-    }
-    struct standing standing = *recorded;
-
-    if (standing.state == STATE_JOURNALED) {
-        const struct lane *lane = find_lane(search->relay, standing.topic);
-
-        if (lane == NULL || !siding_holds(lane->route.siding, standing.siding_serial))
-            standing.state = STATE_DEAD;
-    }
-    search->done(search->context, &standing, NULL);
-}
-
-static void on_peeked(void *context, struct chunk *chunk)
-{
-    struct search *search = context;
-    const struct relay_parts *parts = &search->relay->parts;
-    const struct lane *lane = lane_of(search->relay, search->place);
-    struct standing standing;
-
-    if (lane != NULL && lane_find(lane, search->place, chunk, &standing)) {
-        if (standing.state == STATE_JOURNALED && bytes_is_null(standing.error))
-            standing.error = bytes_of(kafka_writer_topic_trouble(parts->writer, standing.topic));
-        search->done(search->context, &standing, NULL);
-        free(search);
-    } else {
-        ledger_find_outcome(parts->ledger, search->place, on_outcome, search);
-    }
-    free(chunk);
-}
-
-void relay_find(struct relay *relay, struct place place, standing_fn *done, void *context)
-{
-    struct lane *lane = lane_of(relay, place);
-    struct search *search = NEW(struct search);
-
-    *search = (struct search){relay, place, done, context};
-    if (lane != NULL)
-        queue_peek(lane->route.queue, place.serial, on_peeked, search);
-    else
-        ledger_find_outcome(relay->parts.ledger, place, on_outcome, search);
-}
-
-static struct queue_depth depth_sum(struct queue_depth total, struct queue_depth more)
-{
-    if (more.records > 0 && (total.records == 0 || more.oldest_ms < total.oldest_ms))
-        total.oldest_ms = more.oldest_ms;
-    total.records += more.records;
-    total.size += more.size;
-    return total;
-}
-
-static struct queue_depth lane_depth(const struct lane *lane)
-{
-    return depth_sum(queue_depth(lane->route.queue), siding_depth(lane->route.siding));
-}
-
-struct queue_depth relay_depth(const struct relay *relay)
-{
-    struct queue_depth total = {0};
-
-    for (const struct lane *lane = relay->lanes; lane != NULL; lane = lane->hh.next)
-        total = depth_sum(total, lane_depth(lane));
-    return total;
-}
-
-static json_t *lane_status(const struct lane *lane, struct queue_depth depth)
-{
-    const char *trouble = kafka_writer_topic_trouble(lane->route.writer, lane->route.topic);
-
-    return json_pack("{ss sI sI so so so}", "topic", lane->name, "messages",
-                     (json_int_t)depth.records, "bytes", (json_int_t)depth.size, "oldest_at",
-                     json_time(depth.oldest_ms), "error", json_readable(bytes_of(trouble)),
-                     "refused", siding_status(lane->route.siding));
-}
-
-json_t *relay_status(const struct relay *relay)
-{
-    json_t *topics = json_array();
-
-    for (const struct lane *lane = relay->lanes;
-         lane != NULL && json_array_size(topics) < STATUS_TOPICS_MAX; lane = lane->hh.next) {
-        struct queue_depth depth = lane_depth(lane);
-
-        if (depth.records > 0)
-            json_array_append_new(topics, lane_status(lane, depth));
-    }
-    return topics;
 }
