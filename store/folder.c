@@ -13,7 +13,6 @@
 #include "base/hash.h"
 #include "base/pack.h"
 #include "store/files.h"
-#include "store/store.h"
 
 #define FORMAT_WORDS "outrider journal "
 #define DAMAGED_PREFIX "damaged-"
@@ -125,7 +124,7 @@ int folder_open(struct folder *folder, const char *path, struct error *err)
     return folder->mark < 0 ? -1 : 0;
 }
 
-bool store_exists(const char *path)
+bool folder_is_journal(const char *path)
 {
     CLEANUP(release_memory) char *format = text_format("%s/FORMAT", path);
 

@@ -15,6 +15,9 @@ struct folder {
     bool has_ballast;
 };
 
+/* If not, errno says why. Any thread. */
+bool folder_is_journal(const char *path);
+
 /* Makes the folder if need be, and locks it. Refuses one that holds something else, a journal of a
  * newer format, or one that is in use. Call folder_close also after a failure. */
 int folder_open(struct folder *folder, const char *path, struct error *err);

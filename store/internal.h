@@ -128,8 +128,16 @@ struct store {
 
 /* The summary that a table or schedule had at the start. Null if it had none. */
 struct bytes store_summary(struct store *store, enum key_kind kind, const char *name);
+
+/* store/quota.c */
+
 /* What new work may still take of the quota. */
 uint64_t store_room(const struct store *store);
+/* The free space that the disk must have to take `size` more bytes. */
+uint64_t store_space_needed(const struct store *store, size_t size);
+
+/* store/report.c */
+
 /* Logs that there is a copy of damaged files, if there is one. */
 void store_report_damage(struct store *store);
 bool store_has_reported_damage(const struct store *store);
