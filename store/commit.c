@@ -38,43 +38,6 @@ bool member_is_written(const struct member *member)
     return list_is_empty(&member->in_open) && list_is_empty(&member->in_sealed);
 }
 
-/* On the writer thread. */
-static int do_job(struct store *store, enum job job, struct error *err)
-{
-    struct store_batch *group = &store->commits.sealed;
-
-    if (job == JOB_CLOSE) {
-        disk_close(&store->disk);
-        return 0;
-    }
-    if (job == JOB_RECOVER && disk_recover(&store->disk, err) < 0)
-        return -1;
-    return group->used ? disk_write(&store->disk, buffer_bytes(&group->changes), err) : 0;
-}
-
-static void run_writer(void *context)
-{
-    struct store *store = context;
-    struct commits *commits = &store->commits;
-
-    for (enum job job = JOB_NONE; job != JOB_CLOSE;) {
-        uv_sem_wait(&commits->job_ready);
-        uint64_t started_us = clock_steady_us();
-
-        job = commits->job;
-        commits->job_failed = do_job(store, job, &commits->job_error) < 0;
-        commits->job_us = clock_steady_us() - started_us;
-        uv_sem_post(&commits->job_done);
-        uv_async_send(&commits->job_finished);
-    }
-}
-
-static void start_job(struct commits *commits, enum job job)
-{
-    commits->job = job;
-    uv_sem_post(&commits->job_ready);
-}
-
 static void swap_buffers(struct buffer *a, struct buffer *b)
 {
     struct buffer kept = *a;
@@ -168,7 +131,7 @@ static void advance_broken(struct store *store)
     commits->recovery_due = false;
     store->disk.remedy = MAX(store->disk.remedy, commits->remedy);
     commits->remedy = REMEDY_REOPEN;
-    start_job(commits, JOB_RECOVER);
+    jobs_begin(&commits->jobs, JOB_RECOVER);
 }
 
 void commits_advance(struct store *store)
@@ -176,17 +139,17 @@ void commits_advance(struct store *store)
     struct commits *commits = &store->commits;
     bool has_work = commits->broken ? commits->recovery_due : commits->open.used;
 
-    if (commits->job != JOB_NONE || commits->closed)
+    if (commits->jobs.current != JOB_NONE || commits->closed)
         return;
     if (commits->closing && !has_work) {
         commits->closed = stop_workers(store);
         if (commits->closed)
-            start_job(commits, JOB_CLOSE);
+            jobs_begin(&commits->jobs, JOB_CLOSE);
     } else if (commits->broken) {
         advance_broken(store);
     } else if (has_work && (commits->open.due || commits->closing)) {
         seal(commits);
-        start_job(commits, JOB_WRITE);
+        jobs_begin(&commits->jobs, JOB_WRITE);
     }
 }
 
@@ -196,7 +159,7 @@ static void on_advance(void *context)
     struct commits *commits = &store->commits;
     struct error err;
 
-    if (commits->broken && !commits->answers_wait && commits->job != JOB_WRITE)
+    if (commits->broken && !commits->answers_wait && commits->jobs.current != JOB_WRITE)
         answer_held(commits);
     else if (commits->closed && commits_check(store, &err) < 0)
         answer(take_waiters(&commits->open), &err);
@@ -208,7 +171,7 @@ void commits_hurry(struct store *store)
     struct commits *commits = &store->commits;
 
     commits->open.used = commits->open.due = true;
-    if (commits->job != JOB_WRITE) /* Otherwise the end of that job sees to it. */
+    if (commits->jobs.current != JOB_WRITE) /* Otherwise the end of that job sees to it. */
         timer_soon(commits->advance);
 }
 
@@ -255,8 +218,8 @@ static void on_job_failed(struct store *store, enum job job)
 {
     struct commits *commits = &store->commits;
 
-    commits_fail(store, &commits->job_error);
-    commits->answers_wait = job == JOB_WRITE && commits->job_error.kind == ERROR_UNAVAILABLE;
+    commits_fail(store, &commits->jobs.error);
+    commits->answers_wait = job == JOB_WRITE && commits->jobs.error.kind == ERROR_UNAVAILABLE;
     if (job == JOB_RECOVER)
         timer_start(commits->retry,
                     backoff_delay_ms(&recovery_backoff, ++commits->recoveries_failed, 0));
@@ -311,18 +274,16 @@ static void on_job_finished(uv_async_t *handle)
 {
     struct store *store = handle->data;
     struct commits *commits = &store->commits;
-    enum job job = commits->job;
+    enum job job = jobs_collect(&commits->jobs);
 
-    if (uv_sem_trywait(&commits->job_done) != 0)
-        return; /* store_keep_pace came first. */
-    commits->job = JOB_NONE;
+    if (job == JOB_NONE)
+        return; /* store_keep_pace came first, or asks too soon. */
     if (job == JOB_CLOSE) {
-        uv_thread_join(&commits->thread);
         timer_stop(commits->retry);
         uv_close((uv_handle_t *)handle, on_closed);
         return;
     }
-    if (commits->job_failed) {
+    if (commits->jobs.failed) {
         on_job_failed(store, job);
         return;
     }
@@ -330,7 +291,7 @@ static void on_job_finished(uv_async_t *handle)
         on_recovered(store);
     } else {
         store->counters.syncs++;
-        histogram_observe(&store->counters.sync_time, commits->job_us);
+        histogram_observe(&store->counters.sync_time, commits->jobs.took_us);
     }
     on_written(store);
 }
@@ -344,8 +305,8 @@ void store_keep_pace(struct store *store)
     if (commits->closing ||
         2 * count_waiters(&commits->open) < commits->recent_waiters[0] + commits->recent_waiters[1])
         return;
-    if (commits->job == JOB_WRITE)
-        on_job_finished(&commits->job_finished);
+    if (commits->jobs.current == JOB_WRITE)
+        on_job_finished(&commits->jobs.finished);
     else if (!commits->broken)
         commits_advance(store);
 }
@@ -354,7 +315,7 @@ bool commits_allow_workers(const struct store *store)
 {
     const struct commits *commits = &store->commits;
 
-    return !commits->closing && !commits->recovery_due && commits->job != JOB_RECOVER &&
+    return !commits->closing && !commits->recovery_due && commits->jobs.current != JOB_RECOVER &&
            store->disk.database != NULL;
 }
 
@@ -392,25 +353,15 @@ void commits_start(struct store *store)
 
 void commits_start_writer(struct store *store)
 {
-    struct commits *commits = &store->commits;
-
-    commits->job_finished.data = store;
-    int status = uv_async_init(store->loop, &commits->job_finished, on_job_finished);
-
-    status |= uv_sem_init(&commits->job_ready, 0);
-    status |= uv_sem_init(&commits->job_done, 0);
-    status |= uv_thread_create(&commits->thread, run_writer, store);
-    INVARIANT(status == 0);
+    jobs_start_thread(store, on_job_finished);
 }
 
 void commits_free(struct store *store)
 {
     struct commits *commits = &store->commits;
 
-    if (commits->closed) {
-        uv_sem_destroy(&commits->job_ready);
-        uv_sem_destroy(&commits->job_done);
-    }
+    if (commits->closed)
+        jobs_free(&commits->jobs);
     timer_free(commits->advance);
     timer_free(commits->lazy);
     timer_free(commits->retry);

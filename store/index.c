@@ -13,8 +13,8 @@ static const struct database_options options = {
 
 struct index {
     char *path;
-    pthread_rwlock_t
-        in_use; /* Held to write only by index_clear. A scan's visitor takes it again. */
+    /* Held to write only by index_clear. A scan's visitor takes it again. */
+    pthread_rwlock_t in_use;
     pthread_mutex_t opening;
     struct database *_Atomic database; /* NULL until there is something to hold. */
 };

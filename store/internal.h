@@ -31,8 +31,8 @@ struct store_batch {
      * count as visible although they are not written. */
     uint64_t tables_changed;
     uint64_t tables_promised;
-    bool used;
-    bool due;
+    bool used; /* It has something to write. */
+    bool due;  /* It is written as soon as the disk is free. */
 };
 
 enum job {
@@ -40,6 +40,18 @@ enum job {
     JOB_WRITE,
     JOB_RECOVER, /* And then write the sealed group, if it is `used`. */
     JOB_CLOSE,
+};
+
+/* store/jobs.c. During a job, its thread owns the outcome, the disk and the sealed changes. */
+struct jobs {
+    enum job current;
+    bool failed;
+    struct error error;
+    uint64_t took_us;
+    uv_thread_t thread;
+    uv_sem_t ready;
+    uv_sem_t done; /* Never blocks. It hands the memory back, which a wake-up need not do. */
+    uv_async_t finished;
 };
 
 /* store/commit.c */
@@ -50,16 +62,7 @@ struct commits {
     struct timer *lazy;
     struct timer *retry;
     size_t recent_waiters[2]; /* Of the last two groups. */
-
-    /* While there is a job, the writer thread owns these, the disk and the sealed changes. */
-    enum job job;
-    bool job_failed;
-    struct error job_error;
-    uint64_t job_us;
-    uv_thread_t thread;
-    uv_sem_t job_ready;
-    uv_sem_t job_done; /* Never blocks. It hands the memory back, which a wake-up need not do. */
-    uv_async_t job_finished;
+    struct jobs jobs;
 
     bool broken; /* The database must be reopened before the next write. */
     bool recovery_due;
@@ -165,6 +168,17 @@ void member_init(struct member *member, void (*seal)(struct member *, struct buf
 /* Makes it part of the open group. */
 void member_join(struct member *member, struct store_batch *batch);
 bool member_is_written(const struct member *member);
+
+/* store/jobs.c */
+
+/* `finished` gets a handle whose data is the store, and closes it after JOB_CLOSE. */
+void jobs_start_thread(struct store *store, uv_async_cb finished);
+/* No job may be under way. */
+void jobs_begin(struct jobs *jobs, enum job job);
+/* The job that has just ended, once, and otherwise JOB_NONE. JOB_CLOSE also ends the thread. */
+enum job jobs_collect(struct jobs *jobs);
+/* After JOB_CLOSE. */
+void jobs_free(struct jobs *jobs);
 
 /* store/reads.c */
 
