@@ -4,8 +4,8 @@
 
 #include <uv.h>
 
+#include "base/error.h"
 #include "http/headers.h"
-#include "http/url.h"
 
 struct http_client;
 

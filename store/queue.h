@@ -49,9 +49,11 @@ bool queue_rewind(struct queue *queue);
 /* Deletes the oldest chunk that was taken and not yet released. */
 void queue_release(struct store_batch *batch, struct queue *queue, const struct chunk *chunk);
 
-/* Reads the chunk that holds `serial`, without taking it. NULL if there is none. */
-void queue_peek(struct queue *queue, uint64_t serial,
-                void (*done)(void *context, struct chunk *chunk), void *context);
+/* The chunk is NULL if there is none, or after an error. */
+typedef void chunk_fn(void *context, struct chunk *chunk, const struct error *err);
+
+/* Reads the chunk that holds `serial`, without taking it. */
+void queue_peek(struct queue *queue, uint64_t serial, chunk_fn *done, void *context);
 
 /* Of the records that are synced and not released. */
 struct queue_depth {

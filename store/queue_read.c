@@ -20,7 +20,7 @@ struct chunk_read {
     struct position until;
     struct list chunks;
     size_t size;
-    void (*peeked)(void *context, struct chunk *chunk);
+    chunk_fn *peeked;
     void *context;
 };
 
@@ -338,7 +338,7 @@ struct chunk *queue_take(struct queue *queue)
 static void on_peeked(struct read *read, const struct error *err)
 {
     struct chunk_read *request = CONTAINER_OF(read, struct chunk_read, read);
-    void (*peeked)(void *, struct chunk *) = request->peeked;
+    chunk_fn *peeked = request->peeked;
     void *context = request->context;
     struct chunk *found = NULL;
 
@@ -352,11 +352,10 @@ static void on_peeked(struct read *read, const struct error *err)
         }
     }
     end_read(request);
-    peeked(context, found);
+    peeked(context, found, err);
 }
 
-void queue_peek(struct queue *queue, uint64_t serial,
-                void (*done)(void *context, struct chunk *chunk), void *context)
+void queue_peek(struct queue *queue, uint64_t serial, chunk_fn *done, void *context)
 {
     struct chunk_read *request = start_read(queue, (struct position){.serial = serial}, on_peeked);
 

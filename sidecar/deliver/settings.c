@@ -1,7 +1,7 @@
 #include "sidecar/deliver/settings.h"
 
 #include "base/memory.h"
-#include "http/client.h"
+#include "http/url.h"
 #include "sidecar/message/route.h"
 
 #define AT(field) offsetof(struct subscription_settings, field)

@@ -223,6 +223,7 @@ static void look_up(void *context)
     if (result->code != RD_KAFKA_RESP_ERR_NO_ERROR)
         return;
     result->answered = true;
+    kafka_handle_note_answer(job->outlet->producer->handle);
     if (job->outlet->topic != NULL && metadata->topic_cnt == 1) {
         result->code = metadata->topics[0].err;
         result->partitions = metadata->topics[0].partition_cnt;

@@ -125,7 +125,8 @@ static int32_t choose_partition(const struct kafka_send *send, int32_t count)
     const struct message *message = &send->message;
     struct bytes key = bytes_is_null(message->key) ? message->id : message->key;
 
-    if (send->partition_among > 0 && bytes_is_null(message->key))
+    if (send->partition_among > 0 && bytes_is_null(message->key) &&
+        message->partition != PARTITION_ANY)
         return message->partition % count;
     if (message->partition != PARTITION_ANY &&
         (send->partition_among == 0 || send->partition_among == count))

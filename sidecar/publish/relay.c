@@ -229,7 +229,9 @@ struct place relay_append(struct relay *relay, struct store_batch *batch,
 uint64_t relay_abandon(struct relay *relay, struct bytes topic)
 {
     struct lane *lane = relay_lane(relay, topic);
-    uint64_t count = lane != NULL ? queue_depth(lane->route.queue).records : 0;
+    struct queue_depth depth =
+        lane != NULL ? queue_depth(lane->route.queue) : (struct queue_depth){0};
+    uint64_t count = depth.records + depth.unsynced;
 
     if (count == 0)
         return 0;

@@ -10,15 +10,17 @@ struct search {
     struct place place;
     standing_fn *done;
     void *context;
+    size_t lanes_passed; /* Of those with the id's tag, which topics can share. */
 };
 
-static struct lane *lane_of(const struct relay *relay, struct place place)
+static struct lane *lane_of(const struct search *search)
 {
-    struct lane *lane = relay->lanes;
+    size_t to_pass = search->lanes_passed;
 
-    while (lane != NULL && lane->id.topic_tag != place.id.topic_tag)
-        lane = lane->hh.next;
-    return lane;
+    for (struct lane *lane = search->relay->lanes; lane != NULL; lane = lane->hh.next)
+        if (lane->id.topic_tag == search->place.id.topic_tag && to_pass-- == 0)
+            return lane;
+    return NULL;
 }
 
 /* `stored` is the chunk that the disk had at that place a moment ago, or NULL. */
@@ -51,11 +53,13 @@ static void on_outcome(void *context, const struct standing *recorded, const str
     search->done(search->context, &standing, NULL);
 }
 
-static void on_peeked(void *context, struct chunk *chunk)
+static void search_on(struct search *search);
+
+static void on_peeked(void *context, struct chunk *chunk, const struct error *err)
 {
     struct search *search = context;
     const struct relay_parts *parts = &search->relay->parts;
-    const struct lane *lane = lane_of(search->relay, search->place);
+    const struct lane *lane = lane_of(search);
     struct standing standing;
 
     if (lane != NULL && lane_find(lane, search->place, chunk, &standing)) {
@@ -63,22 +67,31 @@ static void on_peeked(void *context, struct chunk *chunk)
             standing.error = bytes_of(kafka_writer_topic_trouble(parts->writer, standing.topic));
         search->done(search->context, &standing, NULL);
         free(search);
+    } else if (err != NULL) {
+        on_outcome(search, NULL, err);
     } else {
-        ledger_find_outcome(parts->ledger, search->place, on_outcome, search);
+        search->lanes_passed++;
+        search_on(search);
     }
     free(chunk);
 }
 
+static void search_on(struct search *search)
+{
+    struct lane *lane = lane_of(search);
+
+    if (lane != NULL)
+        queue_peek(lane->route.queue, search->place.serial, on_peeked, search);
+    else
+        ledger_find_outcome(search->relay->parts.ledger, search->place, on_outcome, search);
+}
+
 void relay_find(struct relay *relay, struct place place, standing_fn *done, void *context)
 {
-    struct lane *lane = lane_of(relay, place);
     struct search *search = NEW(struct search);
 
     *search = (struct search){relay, place, done, context};
-    if (lane != NULL)
-        queue_peek(lane->route.queue, place.serial, on_peeked, search);
-    else
-        ledger_find_outcome(relay->parts.ledger, place, on_outcome, search);
+    search_on(search);
 }
 
 static struct queue_depth depth_sum(struct queue_depth total, struct queue_depth more)

@@ -168,8 +168,12 @@ static int64_t due_ms(struct due due, int64_t now_ms)
 static int admit(const struct submission *submission, struct error *err)
 {
     const struct publication_entry *entries = submission->publication.entries;
+    const char *outage = kafka_writer_outage(submission->publisher->parts.writer);
     size_t size = 0;
 
+    /* Only now, since the repeat of a stored message must not hear that nothing was stored. */
+    if (submission->options.confirm && outage != NULL)
+        return error_set(err, ERROR_UNAVAILABLE, "nothing was stored: %s", outage);
     for (size_t i = 0; i < submission->count; i++)
         size += message_copy_size(&entries[i].message) + RECORD_OVERHEAD;
     for (size_t i = 0; i < submission->count; i++)
@@ -300,7 +304,6 @@ static void on_claimed(void *context, const uint64_t *serials, const struct erro
 static int check_confirmable(const struct submission *submission, struct error *err)
 {
     const struct publisher_parts *parts = &submission->publisher->parts;
-    const char *outage = kafka_writer_outage(parts->writer);
     int64_t now_ms = clock_wall_ms();
 
     for (size_t i = 0; i < submission->count; i++) {
@@ -314,8 +317,6 @@ static int check_confirmable(const struct submission *submission, struct error *
                          "a delayed message cannot wait for Kafka: leave out the delay or "
                          "confirm=kafka");
     }
-    if (outage != NULL)
-        return error_set(err, ERROR_UNAVAILABLE, "nothing was stored: %s", outage);
     return 0;
 }
 

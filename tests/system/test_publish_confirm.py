@@ -75,6 +75,21 @@ def test_while_kafka_is_down_the_answer_is_503_and_nothing_is_stored(
     assert set(values(stored(sidecar))) == {b"probe"}
 
 
+def test_a_repeat_is_never_told_that_nothing_was_stored(topic, link, confirming):
+    sidecar, publish = confirming(brokers=link.address)
+    sent, waiting = ({"Idempotency-Key": key} for key in ["sent", "waiting"])
+    missing = unique("missing")
+    first = publish(topic, "v", headers=sent).expect(200)
+    publish(missing, "v", headers=waiting, wait="10ms").problem(504)
+    link.cut()
+    wait_until(lambda: publish(topic, "probe", wait="100ms").status == 503, "Kafka to be missed")
+
+    assert publish(topic, "v", headers=sent).expect(200) == first
+    publish(missing, "v", headers=waiting, wait="10ms").problem(504)
+    publish(topic, "v", headers={"Idempotency-Key": "new"}).problem(503)
+    sidecar.kill()
+
+
 def test_a_confirmed_message_does_not_overtake_its_key(kafka, topic, sidecar):
     backlog = [{"topic": topic, "key": "k", "value": number} for number in range(5000)]
     sidecar.publish_batch(backlog).expect(202)

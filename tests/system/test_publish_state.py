@@ -124,3 +124,13 @@ def test_old_outcomes_give_way_to_new_ones(topic, make_sidecar):
     wait_until(forgotten_after_more, "the oldest to be forgotten")
     newest = sidecar.publish(topic, confirm="kafka").expect(200)
     assert sidecar.wait_for_state(newest["id"], "published")["offset"] == newest["offset"]
+
+
+def test_topics_whose_ids_end_alike_are_told_apart(sidecar):
+    ids = {topic: sidecar.publish(topic).expect(202)["id"] for topic in ["missing-54388", "missing-72277"]}
+    assert len({message_id[-8:] for message_id in ids.values()}) == 1
+
+    for topic, message_id in ids.items():
+        found = sidecar.get(f"/v1/messages/{message_id}").expect(200)
+        assert (found["state"], found["topic"]) == ("journaled", topic)
+    sidecar.kill()

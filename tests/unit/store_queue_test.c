@@ -123,8 +123,9 @@ static void a_serial_is_never_given_twice(void **state)
     assert_true(queue_next_serial(orders(rig)) >= next_serial);
 }
 
-static void note_peek(void *context, struct chunk *chunk)
+static void note_peek(void *context, struct chunk *chunk, const struct error *err)
 {
+    assert_null(err);
     *(int64_t *)context = chunk != NULL ? (int64_t)chunk->first_serial : 0;
     free(chunk);
 }
