@@ -44,6 +44,13 @@ void buffer_append_number(struct buffer *buffer, int64_t number)
     size_t at = sizeof(digits);
     uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
 
+    /* Four digits for each long division, which the next must wait for. */
+    for (; rest >= 10000; rest /= 10000) {
+        unsigned four = (unsigned)(rest % 10000);
+
+        for (size_t end = at - 4; at > end; four /= 10)
+            digits[--at] = (char)('0' + four % 10);
+    }
     do
         digits[--at] = (char)('0' + rest % 10);
     while ((rest /= 10) > 0);

@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -34,6 +35,13 @@ void *memory_grow(void *items, size_t *capacity, size_t needed, size_t item_size
         return items;
     *capacity = MAX(needed, *capacity * 2);
     return memory_resize(items, *capacity, item_size);
+}
+
+void memory_trim(void)
+{
+#ifdef M_TRIM_THRESHOLD
+    malloc_trim(0);
+#endif
 }
 
 char *text_copy(const char *text)

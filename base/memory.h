@@ -16,6 +16,9 @@ void *memory_resize(void *memory, size_t count, size_t size) __attribute__((retu
 /* Returns an array with room for `needed` items, doubling `*capacity` as it must. */
 void *memory_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
 
+/* Gives the heap's unused pages back to the system. It can take milliseconds. */
+void memory_trim(void);
+
 char *text_copy(const char *text);
 /* Frees `*text` and sets it to a copy of `replacement`. Either may be NULL. */
 void text_replace(char **text, const char *replacement);

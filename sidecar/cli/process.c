@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/memory.h"
 #include "base/worker.h"
 #include "sidecar/cli/command.h"
 
@@ -52,9 +53,7 @@ void process_prepare(void)
 static void trim_heap(void *unused)
 {
     (void)unused;
-#ifdef M_TRIM_THRESHOLD
-    malloc_trim(0);
-#endif
+    memory_trim();
 }
 
 static void on_trim_due(uv_timer_t *timer)

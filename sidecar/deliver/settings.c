@@ -1,6 +1,7 @@
 #include "sidecar/deliver/settings.h"
 
 #include "base/memory.h"
+#include "http/headers.h"
 #include "http/url.h"
 #include "sidecar/message/route.h"
 

@@ -155,6 +155,9 @@ int batch_load(struct batch *batch, struct outbox_table *table, const struct mes
     for (size_t i = 0; i < batch->count; i++) {
         struct row *row = batch->rows[i];
 
+        /* Its copies get fresh pages, which must not come on top of those kept for small rows. */
+        if (row->stub.size > ROW_PART_SIZE)
+            memory_trim();
         if (row->is_oversized) {
             loader.oversized = row;
             if (outbox_table_load_part(table, &row->stub, row->part * ROW_PART_SIZE, ROW_PART_SIZE,

@@ -147,9 +147,26 @@ static void samples_of_one_metric_stand_together(void **state)
                                            "# HELP total Total.\n# TYPE total counter\ntotal 5\n");
 }
 
+static void numbers_are_written_as_printf_writes_them(void **state)
+{
+    for (int64_t size = INT64_MAX; size > 0; size /= 7) {
+        const int64_t numbers[] = {size, -size - 1, size / 10000 * 10000};
+
+        for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+            CLEANUP(buffer_free) struct buffer ours = {0};
+            CLEANUP(buffer_free) struct buffer theirs = {0};
+
+            buffer_append_number(&ours, numbers[i]);
+            buffer_printf(&theirs, "%jd", (intmax_t)numbers[i]);
+            assert_string_equal(buffer_text(&ours), buffer_text(&theirs));
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(numbers_are_written_as_printf_writes_them),
         cmocka_unit_test(packed_values_come_back_and_a_cut_record_fails),
         cmocka_unit_test(durations_and_sizes_are_read_as_people_write_them),
         cmocka_unit_test(times_need_a_zone_and_a_real_date),

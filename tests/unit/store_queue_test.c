@@ -123,10 +123,13 @@ static void a_serial_is_never_given_twice(void **state)
     assert_true(queue_next_serial(orders(rig)) >= next_serial);
 }
 
+#define PEEK_FAILED INT64_MAX
+
 static void note_peek(void *context, struct chunk *chunk, const struct error *err)
 {
-    assert_null(err);
     *(int64_t *)context = chunk != NULL ? (int64_t)chunk->first_serial : 0;
+    if (err != NULL)
+        *(int64_t *)context = PEEK_FAILED;
     free(chunk);
 }
 
@@ -206,7 +209,7 @@ static void calls_after_closing_are_refused(void **state)
     rig_release(rig, orders(rig), chunk);
     assert_int_equal(store_admit(rig->store, 1, &err), -1);
     assert_int_equal(rig_try_commit(rig).err.kind, ERROR_UNAVAILABLE);
-    assert_int_equal(peek(rig, 1), 0);
+    assert_int_equal(peek(rig, 1), PEEK_FAILED);
     store_free(rig->store);
     rig_open(rig);
     assert_int_equal(rig_drain(rig, orders(rig)), 1);
