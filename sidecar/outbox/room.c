@@ -3,7 +3,7 @@
 #include "sidecar/outbox/lane.h"
 
 /* Each may be passed by one row. */
-#define HELD_SIZE_MAX (20 * MIB)
+#define HELD_SIZE_MAX (16 * MIB)
 #define UNFIT_SIZE_MAX MIB
 /* Above the first, of all rows, topics in trouble take turns. They keep no more than the second. */
 #define HELD_SIZE_EASY (4 * MIB)
