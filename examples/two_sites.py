@@ -31,7 +31,8 @@ def apply(message: dict[str, Any]) -> None:
     if key in newest and version < newest[key]:
         return
     newest[key] = version  # Of a deleted key too, or an older write would bring it back.
-    print(f"{key} = {show_payload(message)}, from {message['site']}", flush=True)
+    name = key if isinstance(key, str) else repr(key)
+    print(f"{name} = {show_payload(message)}, from {message['site']}", flush=True)
 
 
 def post(url: str, body: object = None) -> Any:

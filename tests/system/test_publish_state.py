@@ -127,7 +127,10 @@ def test_old_outcomes_give_way_to_new_ones(topic, make_sidecar):
 
 
 def test_topics_whose_ids_end_alike_are_told_apart(sidecar):
-    ids = {topic: sidecar.publish(topic).expect(202)["id"] for topic in ["missing-54388", "missing-72277"]}
+    ids = {
+        topic: sidecar.publish(topic).expect(202)["id"]
+        for topic in ["missing-54388", "missing-72277"]
+    }
     assert len({message_id[-8:] for message_id in ids.values()}) == 1
 
     for topic, message_id in ids.items():
