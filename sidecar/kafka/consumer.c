@@ -279,9 +279,10 @@ void kafka_consumer_leave(struct kafka_consumer *consumer, uint64_t timeout_ms, 
 
 static void consumer_free(struct kafka_consumer *consumer)
 {
-    struct timer *timers[] = {consumer->step,        consumer->deadline,    consumer->fetch.more,
-                              consumer->group.retry, consumer->commit.send, consumer->survey.due,
-                              consumer->turns.review};
+    struct timer *timers[] = {consumer->step,         consumer->deadline,
+                              consumer->fetch.more,   consumer->group.retry,
+                              consumer->commit.send,  consumer->survey.due,
+                              consumer->turns.review, consumer->commit.lesson_end};
 
     for (size_t i = 0; i < COUNT_OF(timers); i++)
         timer_free(timers[i]);

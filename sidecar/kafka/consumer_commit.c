@@ -4,7 +4,8 @@
 #include "sidecar/kafka/member.h"
 
 enum {
-    JOIN_POLL_MS = 10
+    JOIN_POLL_MS = 10,
+    SIZE_LESSON_MS = 300000, /* Brokers never say that their limit on metadata was raised. */
 };
 
 static const struct backoff retry_backoff = {.delay_ms = 50, .multiplier = 2, .max_delay_ms = 2000};
@@ -88,9 +89,26 @@ static void shrink_metadata(struct kafka_consumer *consumer, size_t refused_size
     if (refused_size == 0 || refused_size > consumer->commit.metadata_size_max)
         return;
     consumer->commit.metadata_size_max = refused_size / 2;
+    timer_start(consumer->commit.lesson_end, SIZE_LESSON_MS);
     log_warning("subscription %s: Kafka refuses commit metadata of %zu bytes, so a handover may "
                 "deliver acked messages again. Set offset.metadata.max.bytes to %d on the brokers",
                 consumer->options.name, refused_size, KAFKA_METADATA_SIZE_MAX);
+}
+
+static void restore_metadata(void *context)
+{
+    struct kafka_consumer *consumer = context;
+
+    /* A quiet partition might not commit again before its handover. */
+    LIST_EACH (link, &consumer->partitions) {
+        struct member_partition *partition = partition_at(link);
+
+        if (partition->commit_metadata.size > consumer->commit.metadata_size_max &&
+            partition->state != PARTITION_RELEASED)
+            partition->commit_wanted = true;
+    }
+    consumer->commit.metadata_size_max = KAFKA_METADATA_SIZE_MAX;
+    timer_soon(consumer->commit.send);
 }
 
 static void settle(struct member_partition *partition, const rd_kafka_topic_partition_t *result,
@@ -147,5 +165,6 @@ void commit_on_result(struct kafka_consumer *consumer, rd_kafka_event_t *event)
 void commit_init(struct kafka_consumer *consumer)
 {
     consumer->commit.send = timer_new(consumer->loop, send_commits, consumer);
+    consumer->commit.lesson_end = timer_new(consumer->loop, restore_metadata, consumer);
     consumer->commit.metadata_size_max = KAFKA_METADATA_SIZE_MAX;
 }

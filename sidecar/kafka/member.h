@@ -152,6 +152,7 @@ struct kafka_consumer {
         bool backing_off;
         uint64_t failures_in_a_row;
         size_t metadata_size_max;
+        struct timer *lesson_end; /* Runs while a refusal has lowered that. */
     } commit;
 
     struct {

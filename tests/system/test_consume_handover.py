@@ -243,3 +243,20 @@ def test_a_plain_consumers_running_group_is_taken_over(kafka, app, make_sidecar,
     kafka.produce(topic, numbered(20, keys=20, start=20))
     wait_for_commit(kafka, sidecar, topic)
     assert sorted(numbers(app.calls)) == list(range(20, 40))
+
+
+def test_metadata_is_committed_again_some_time_after_a_refusal(
+    kafka, topic, app, link, clock, make_sidecar
+):
+    app.answer = lambda _: 500
+    kafka.produce(topic, ["bad"])
+    link.refuse_next_commit()
+    settings = subscription(topic, app, retry={"delay": "100h", "max_delay": "100h"})
+    sidecar = make_sidecar(brokers=link.address, env=clock.env, subscriptions=settings)
+    group = state(sidecar)["group"]
+    sidecar.wait_for_log("Kafka refuses commit metadata")
+    wait_until(lambda: kafka.committed(group, topic) == {0: Commit(0)}, "the offset alone")
+
+    clock.expire_timeouts(sidecar)
+
+    wait_until(lambda: kafka.committed(group, topic)[0].metadata, "the metadata to return")

@@ -1,6 +1,7 @@
 """The network between one test's sidecars and a shared broker, with its faults."""
 
 import contextlib
+import re
 import socket
 import struct
 import threading
@@ -12,7 +13,9 @@ from .ports import Server, hang_up
 
 PRODUCE = 0
 METADATA = 3
+OFFSET_COMMIT = 8
 LEADER_NOT_AVAILABLE = 5
+OFFSET_METADATA_TOO_LARGE = 12
 
 
 def _frames(connection: socket.socket) -> Iterator[bytes]:
@@ -34,6 +37,7 @@ class Link:
         self._flowing = threading.Event()
         self._stalled_partition: int | None = None
         self._losing_confirmations = False
+        self._refusing_a_commit = False
         self.lost_confirmations = 0
         self.requests: Counter[int] = Counter()  # By kind.
         self.address = self._server.port.address
@@ -54,6 +58,10 @@ class Link:
     def stall_partition(self, partition: int) -> None:
         """This partition of every topic has no leader, for clients that ask from now on."""
         self._stalled_partition = partition
+
+    def refuse_next_commit(self) -> None:
+        """The next commit, which must be of partition 0 alone, is told of too much metadata."""
+        self._refusing_a_commit = True
 
     def heal(self) -> None:
         self._stalled_partition = None
@@ -103,4 +111,9 @@ class Link:
             leaderless = struct.pack(">hii", LEADER_NOT_AVAILABLE, partition, -1)
             brokers, address, topics = reply.partition(theirs)
             reply = brokers + address + topics.replace(led, leaderless)
+        if kind == OFFSET_COMMIT and self._refusing_a_commit:
+            self._refusing_a_commit = False
+            # A count, the partition, its error, and in newer versions three empty lists of tags.
+            code = struct.pack(">h", OFFSET_METADATA_TOO_LARGE)
+            reply = re.sub(rb"(?<=[\1\2]\0{4})\0\0(?=(\0{3})?\Z)", code, reply)
         return reply.replace(theirs, ours)
