@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import Broker, Kafka, first_appearances, publish_series, unique, values, wait_until
+from harness.disk import Disk
 from harness.link import METADATA
 
 TOO_LARGE = random.Random(1).randbytes(50_000)
@@ -223,6 +224,22 @@ def test_abandon_without_a_backlog_changes_nothing(topic, sidecar, stored):
 
     sidecar.publish(topic, "afterwards").expect(202)
     assert values(stored(sidecar)) == [b"afterwards"]
+
+
+def test_abandon_counts_a_message_that_is_being_synced(make_sidecar, tmp_path):
+    missing, disk = unique("missing"), Disk(tmp_path)
+    sidecar = make_sidecar(env=disk.env, journal={"path": str(disk.root / "journal")})
+    sidecar.publish(missing, "synced").expect(202)
+    disk.controls.sync_delay_ms = 1000
+    with ThreadPoolExecutor(1) as pool:
+        syncing = pool.submit(sidecar.publish, missing, "syncing")
+        wait_until(lambda: disk.controls.hits, "the sync to begin")
+        disk.controls.sync_delay_ms = 0
+
+        assert sidecar.post(f"/v1/topics/{missing}/abandon").expect(202)["messages"] == 2
+
+        syncing.result().expect(202)
+    assert len(sidecar.wait_for_dead_letters(2)) == 2
 
 
 def test_a_kill_during_abandon_loses_nothing(kafka, sidecar):
