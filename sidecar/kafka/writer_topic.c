@@ -214,15 +214,22 @@ void topic_withdraw(struct writer_topic *topic)
     timer_soon(topic->timer);
 }
 
+static bool has_stopped_failing(const struct writer_topic *topic)
+{
+    return topic->failures > 0 && !topic->looking_up && now_ms(topic) >= topic->retry_ms + STALL_MS;
+}
+
 /* librdkafka retries in silence, as when a partition has no leader. */
 static void watch_for_stall(struct writer_topic *topic)
 {
     if (topic->unanswered == 0 || now_ms(topic) - topic->progress_ms < STALL_MS ||
         topic->writer->outage != NULL)
         return;
-    if (topic->trouble == NULL)
+    if (topic->trouble == NULL || has_stopped_failing(topic)) {
+        topic->failures = 0; /* Or its turn among the failing topics would never end. */
         set_trouble(topic, "Kafka does not confirm them: a broker may be stuck, or a partition may "
                            "lack a leader or enough in-sync replicas");
+    }
     log_trouble(topic);
 }
 

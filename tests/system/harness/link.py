@@ -16,6 +16,7 @@ METADATA = 3
 OFFSET_COMMIT = 8
 LEADER_NOT_AVAILABLE = 5
 OFFSET_METADATA_TOO_LARGE = 12
+TOPIC_AUTHORIZATION_FAILED = 29
 
 
 def _frames(connection: socket.socket) -> Iterator[bytes]:
@@ -36,6 +37,7 @@ class Link:
         self._server = Server(self._serve)
         self._flowing = threading.Event()
         self._stalled_partition: int | None = None
+        self._denied_partition: int | None = None
         self._losing_confirmations = False
         self._refusing_a_commit = False
         self.lost_confirmations = 0
@@ -59,12 +61,17 @@ class Link:
         """This partition of every topic has no leader, for clients that ask from now on."""
         self._stalled_partition = partition
 
+    def deny_partition(self, partition: int) -> None:
+        """Ends a stall. Writes to this partition, which is not 0, are stored but hear "denied"."""
+        self._denied_partition = partition
+        self._stalled_partition = None
+
     def refuse_next_commit(self) -> None:
         """The next commit, which must be of partition 0 alone, is told of too much metadata."""
         self._refusing_a_commit = True
 
     def heal(self) -> None:
-        self._stalled_partition = None
+        self._stalled_partition = self._denied_partition = None
         self._losing_confirmations = False
         self._flowing.set()
         self._server.start()
@@ -111,6 +118,10 @@ class Link:
             leaderless = struct.pack(">hii", LEADER_NOT_AVAILABLE, partition, -1)
             brokers, address, topics = reply.partition(theirs)
             reply = brokers + address + topics.replace(led, leaderless)
+        if kind == PRODUCE and (partition := self._denied_partition) is not None:
+            taken = struct.pack(">ih", partition, 0)
+            denied = struct.pack(">ih", partition, TOPIC_AUTHORIZATION_FAILED)
+            reply = reply[:8] + re.sub(rb"(?<=[\1\2])" + taken, denied, reply[8:], count=1)
         if kind == OFFSET_COMMIT and self._refusing_a_commit:
             self._refusing_a_commit = False
             # A count, the partition, its error, and in newer versions three empty lists of tags.
