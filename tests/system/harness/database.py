@@ -1,4 +1,4 @@
-"""PostgreSQL and MariaDB as child processes, and an application's view of an outbox table."""
+"""Database servers as child processes, and an application's view of an outbox table."""
 
 import contextlib
 import logging
@@ -25,6 +25,7 @@ from .support import unique, wait_until
 
 DATABASE_ERRORS = (psycopg.Error, pymysql.Error)
 PASSWORD = "hunter2-secret"
+MYSQLD = os.environ.get("OUTRIDER_TEST_MYSQLD", "")
 
 logging.getLogger("psycopg").setLevel(logging.ERROR)  # It remarks on every lost connection.
 
@@ -34,6 +35,8 @@ class DatabaseServer(Process, ABC):
 
     dialect: ClassVar[str]
     stop_signal: ClassVar[int]
+    numbers: ClassVar[str]  # A table whose column `seq` counts from 1 to {count}.
+    without_tls: ClassVar[str]
 
     def __init__(self, *, durable: bool = False) -> None:
         super().__init__(Path(tempfile.mkdtemp(prefix=f"outrider-{self.dialect}-")))
@@ -41,7 +44,7 @@ class DatabaseServer(Process, ABC):
         self._durable = durable
         self._data = self.directory / "data"
         self._as_user: list[str] = []
-        if os.geteuid() == 0:  # Which neither server accepts.
+        if os.geteuid() == 0:  # Which the servers refuse.
             user = pwd.getpwnam("nobody")
             os.chown(self.directory, user.pw_uid, user.pw_gid)
             ids = [f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}", "--clear-groups"]
@@ -68,12 +71,12 @@ class DatabaseServer(Process, ABC):
         mark = '"' if self.dialect == "postgresql" else "`"
         return ".".join(mark + part.replace(mark, 2 * mark) + mark for part in name.split("."))
 
-    def start(self) -> "DatabaseServer":
+    def start(self, *options: str) -> "DatabaseServer":
         if not self._data.exists():
             command = [*self._as_user, *self._install_command()]
             done = subprocess.run(command, cwd=self.directory, capture_output=True, check=False)
             assert done.returncode == 0, done.stdout + done.stderr
-        self._spawn([*self._as_user, *self._serve_command()])
+        self._spawn([*self._as_user, *self._serve_command(), *options])
 
         def answers() -> bool:
             assert self.running, self.log
@@ -110,6 +113,8 @@ def run(connection: Any, sql: str, arguments: Sequence[object] | None = None) ->
 class PostgreSQL(DatabaseServer):
     dialect = "postgresql"
     stop_signal = signal.SIGQUIT
+    numbers = "generate_series(1, {count}) seq"
+    without_tls = "--ssl=off"
 
     def _program(self, name: str) -> str:
         return str(max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=name))
@@ -148,9 +153,11 @@ class PostgreSQL(DatabaseServer):
 class MariaDB(DatabaseServer):
     dialect = "mysql"
     stop_signal = signal.SIGKILL
+    numbers = "seq_1_to_{count}"
+    without_tls = "--skip-ssl"
 
     def _options(self) -> list[str]:
-        frugal = ["--innodb-log-file-size=32M", "--innodb-flush-log-at-trx-commit=2"]
+        frugal = ["--loose-innodb-log-file-size=32M", "--innodb-flush-log-at-trx-commit=2"]
         # A starting server deletes the temporary tables in its tmpdir, also those of others.
         folders = [f"--datadir={self._data}", f"--tmpdir={self.directory}"]
         return ["--no-defaults", *folders, *([] if self._durable else frugal)]
@@ -180,7 +187,28 @@ class MariaDB(DatabaseServer):
         self.execute(f"KILL USER {user}")
 
 
-SERVERS: dict[str, type[DatabaseServer]] = {"postgresql": PostgreSQL, "mariadb": MariaDB}
+class MySQL(MariaDB):
+    numbers = (
+        "(WITH RECURSIVE n (seq) AS (SELECT 1 UNION ALL SELECT seq + 1 FROM n WHERE seq < {count}) "
+        "SELECT seq FROM n) numbers"
+    )
+    without_tls = "--tls-version="
+
+    def _install_command(self) -> list[str]:
+        return [MYSQLD, *self._options(), "--initialize-insecure"]
+
+    def _serve_command(self) -> list[str]:
+        own = ["--mysqlx=off", "--cte-max-recursion-depth=100000000"]
+        return [MYSQLD, *super()._serve_command()[1:], *own]
+
+    def drop_connections(self, user: str) -> None:
+        for number, name, *_ in self.execute("SHOW PROCESSLIST"):
+            if name == user:
+                self.execute(f"KILL {number}")
+
+
+SERVERS: dict[str, type[DatabaseServer]] = {"postgresql": PostgreSQL}
+SERVERS |= {"mysql": MySQL} if MYSQLD else {"mariadb": MariaDB}
 
 
 class Outbox:
@@ -235,9 +263,10 @@ class Outbox:
 
     def fill(self, topic: str, count: int, size: int, keys: int = 1000) -> None:
         """One bulk insert. Payloads are the numbers from 1, padded to `size`."""
-        payload, numbers = f"rpad(concat(seq, ''), {size}, ' ')", f"seq_1_to_{count}"
+        payload = f"rpad(concat(seq, ''), {size}, ' ')"
+        numbers = self.server.numbers.format(count=count)
         if self.server.dialect == "postgresql":
-            payload, numbers = f"convert_to({payload}, 'UTF8')", f"generate_series(1, {count}) seq"
+            payload = f"convert_to({payload}, 'UTF8')"
         self.execute(
             f"INSERT INTO {self.table} (topic, message_key, payload) "
             f"SELECT '{topic}', concat('k', mod(seq, {keys})), {payload} FROM {numbers}"
