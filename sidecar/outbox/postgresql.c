@@ -57,14 +57,21 @@ static int check_url(const struct outbox_settings *settings, bool *is_local, str
     return 0;
 }
 
+/* libpq gives a line for each address that it tried, and any of them may be the one that matters.
+ * Indented lines are hints. */
 static int fail(const struct postgresql *self, const PGresult *result, struct error *err)
 {
     const char *primary = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
     struct bytes lines = bytes_of(primary != NULL ? primary : PQerrorMessage(self->connection));
+    CLEANUP(buffer_free) struct buffer causes = {0};
 
-    struct bytes first = bytes_split(&lines, '\n');
+    while (lines.size > 0) {
+        struct bytes line = bytes_split(&lines, '\n');
 
-    return error_set(err, ERROR_UNAVAILABLE, "%.*s", BYTES_PRINTF(first));
+        if (line.size > 0 && line.data[0] != '\t')
+            buffer_printf(&causes, "%s%.*s", causes.size > 0 ? "; " : "", BYTES_PRINTF(line));
+    }
+    return error_set(err, ERROR_UNAVAILABLE, "%s", buffer_text(&causes));
 }
 
 static struct cell cell_at(const PGresult *result, int row, int column)

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from harness import ROOT, outrider
+from harness import ROOT, Port, outrider
 from harness.database import PASSWORD, Outbox, run
 from relaying import state
 
@@ -64,6 +64,10 @@ def test_check_tells_what_the_database_lacks(server, outbox, make_sidecar):
     if server.dialect == "postgresql":
         outbox.execute("DROP TRIGGER outrider_notify ON outbox")
         assert "lacks the trigger" in check()[1]
+        down = Port()  # Like the IPv6 address of a name whose server listens only on IPv4.
+        both = outbox.url(f"{down.address},{server.port.address}", "hunter2-wrong")
+        assert re.search("refused.*authentication failed", check(url=both)[1])
+        down.release()
     else:
         for demand in ("ssl-mode=VERIFY_IDENTITY", "ssl-ca=ca.pem", "SSL-CA=ca.pem"):
             assert check(url=f"{outbox.url()}?{demand}")[0] == 1
