@@ -1,6 +1,8 @@
 /* The driver for MariaDB and MySQL, on MariaDB Connector/C. */
+#include <errmsg.h>
 #include <inttypes.h>
 #include <mysql.h>
+#include <stdatomic.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
@@ -79,14 +81,20 @@ static int query(struct session *session, const char *sql, cells_fn *each, void 
     return mysql_errno(connection) == 0 ? 0 : fail(connection, err);
 }
 
-static int connect_to(MYSQL *connection, const struct outbox_settings *settings,
-                      const struct mysql_url *url, struct error *err)
+/* `only_plugin` may be NULL, which allows every way of logging in. */
+static int log_in(struct mariadb *self, const struct mysql_url *url, const char *only_plugin,
+                  struct error *err)
 {
-    const char *password = settings->password != NULL ? settings->password : url->password;
     /* Left to itself, the library takes "localhost" for its default socket, whatever the port. */
     unsigned protocol =
         url->socket == NULL && url->host != NULL ? MYSQL_PROTOCOL_TCP : MYSQL_PROTOCOL_SOCKET;
 
+    mysql_close(self->connection);
+    MYSQL *connection = self->connection = mysql_init(NULL);
+
+    INVARIANT(connection != NULL);
+    if (only_plugin != NULL)
+        mysql_options(connection, MARIADB_OPT_RESTRICTED_AUTH, only_plugin);
     mysql_options(connection, MYSQL_OPT_PROTOCOL, &protocol);
     mysql_options(connection, MYSQL_OPT_CONNECT_TIMEOUT, &(unsigned){CONNECT_TIMEOUT_SECONDS});
     mysql_options(connection, MYSQL_OPT_LOCAL_INFILE, &(unsigned){0});
@@ -95,10 +103,49 @@ static int connect_to(MYSQL *connection, const struct outbox_settings *settings,
         mysql_ssl_set(connection, url->key, url->certificate, url->ca, NULL, NULL);
     mysql_options(connection, MYSQL_OPT_SSL_VERIFY_SERVER_CERT,
                   &(my_bool){(my_bool)(url->tls == TLS_VERIFY_IDENTITY)});
-    if (mysql_real_connect(connection, url->socket == NULL ? url->host : NULL, url->user, password,
-                           url->database, url->port, url->socket, 0) == NULL)
+    if (mysql_real_connect(connection, url->socket == NULL ? url->host : NULL, url->user,
+                           url->password, url->database, url->port, url->socket, 0) != NULL)
+        return 0;
+    if (url->tls != TLS_VERIFY_IDENTITY || mysql_errno(connection) != CR_SSL_CONNECTION_ERROR)
         return fail(connection, err);
-    return 0;
+    /* The library's words for a wrong name or authority mention neither. */
+    return error_set(
+        err, ERROR_UNAVAILABLE,
+        "%s (the server needs a certificate for the host name \"%s\" from %s)",
+        mysql_error(connection), url->socket == NULL && url->host != NULL ? url->host : "localhost",
+        url->ca != NULL ? "the authority in ssl-ca" : "an authority that this system trusts");
+}
+
+/* Asked for TLS that the server lacks, the library takes the connection for a safe one, and sends
+ * the password of a SHA-2 login in clear text, which MySQL then refuses. So such a login is broken
+ * off at first, to learn what the server offers. That is not repeated while the server refuses the
+ * login, since it would block a host that kept breaking off. */
+static int log_in_preferring_tls(struct mariadb *self, struct mysql_url *url, struct error *err)
+{
+    static atomic_ulong offered; /* The server's capabilities, or 0 if they are to be learned. */
+
+    if (offered == 0) {
+        if (log_in(self, url, "mysql_native_password", err) == 0)
+            return 0;
+        if (mysql_errno(self->connection) != CR_PLUGIN_NOT_ALLOWED)
+            return -1;
+        offered = self->connection->server_capabilities;
+    }
+    if ((offered & CLIENT_SSL) == 0)
+        url->tls = TLS_DISABLED;
+    int status = log_in(self, url, NULL, err);
+
+    offered = status < 0 ? self->connection->server_capabilities : 0;
+    return status;
+}
+
+static int connect_to(struct mariadb *self, const struct outbox_settings *settings,
+                      struct mysql_url *url, struct error *err)
+{
+    if (settings->password != NULL)
+        text_replace(&url->password, settings->password);
+    return url->tls == TLS_PREFERRED ? log_in_preferring_tls(self, url, err)
+                                     : log_in(self, url, NULL, err);
 }
 
 /* MariaDB would turn a long list of ids into a join, and a DELETE that scans the table waits for
@@ -138,8 +185,6 @@ static struct session *open_session(const struct outbox_settings *settings, stru
         return NULL;
     struct mariadb *self = NEW(struct mariadb);
 
-    self->connection = mysql_init(NULL);
-    INVARIANT(self->connection != NULL);
     self->session = (struct session){
         .phrases = phrases,
         .from = text_format("%s t FORCE INDEX (PRIMARY)", table),
@@ -148,7 +193,7 @@ static struct session *open_session(const struct outbox_settings *settings, stru
                         ? text_copy(settings->table)
                         : text_format("%s.%s", url.database, settings->table),
     };
-    if (connect_to(self->connection, settings, &url, err) < 0 ||
+    if (connect_to(self, settings, &url, err) < 0 ||
         configure(&self->session, settings->lock_timeout_ms, err) < 0) {
         close_session(&self->session);
         return NULL;
@@ -176,19 +221,20 @@ static int try_lock(struct session *session, int64_t lock, struct error *err)
     return query(session, sql, driver_keep_number, &won, err) < 0 ? -1 : (int)won;
 }
 
-/* A dirty read also counts the rows of open transactions. It comes second, so that a commit between
- * the two makes them differ. */
+/* A dirty read also sees the rows of open transactions. It comes second, so that a commit between
+ * the two makes them differ. In a mere count, an open delete would cancel out an open insert. */
 static int is_settled(struct session *session, int64_t after, int64_t last, struct error *err)
 {
     CLEANUP(release_memory)
-    char *count = text_format("SELECT COUNT(*) FROM %s WHERE id > %" PRId64 " AND id <= %" PRId64,
-                              session->from, after, last);
+    char *checksum =
+        text_format("SELECT SUM(CRC32(id)) FROM %s WHERE id > %" PRId64 " AND id <= %" PRId64,
+                    session->from, after, last);
     int64_t committed = 0;
     int64_t all = 0;
 
-    if (query(session, count, driver_keep_number, &committed, err) < 0 ||
+    if (query(session, checksum, driver_keep_number, &committed, err) < 0 ||
         query(session, "SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED", NULL, NULL, err) < 0 ||
-        query(session, count, driver_keep_number, &all, err) < 0)
+        query(session, checksum, driver_keep_number, &all, err) < 0)
         return -1;
     return committed == all;
 }

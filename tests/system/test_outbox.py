@@ -5,7 +5,7 @@ import json
 import time
 
 from harness import unique, wait_until
-from harness.database import PASSWORD, DatabaseLink
+from harness.database import PASSWORD, DatabaseLink, run
 from relaying import assert_in_order, series, state, wait_for_state
 
 pytest_plugins = ["outbox_fixtures"]
@@ -18,7 +18,7 @@ def test_a_row_reaches_kafka_unchanged_if_and_only_if_it_commits(kafka, topic, o
     listed = [{"name": "h", "value": "1"}, {"name": "h", "base64": "AP8="}, {"name": "n"}]
     outbox.insert(
         [
-            (topic, "ключ", bytes(range(256)), '{"tenant": "acmé", "flag": null}'),
+            (topic, "ключ", bytes(range(256)), '{"tenant": "acmé", "flagged": null}'),
             (topic, None, b"", json.dumps(listed)),
             (topic, "", None, "null"),
         ]
@@ -26,7 +26,7 @@ def test_a_row_reaches_kafka_unchanged_if_and_only_if_it_commits(kafka, topic, o
     outbox.wait_for_count(0)
     records = kafka.read(topic)
     assert [(record.key, record.value, record.user_headers) for record in records] == [
-        ("ключ".encode(), bytes(range(256)), [("tenant", "acmé".encode()), ("flag", None)]),
+        ("ключ".encode(), bytes(range(256)), [("tenant", "acmé".encode()), ("flagged", None)]),
         (None, b"", [("h", b"1"), ("h", b"\0\xff"), ("n", None)]),
         (b"", None, []),
     ]
@@ -52,6 +52,23 @@ def test_a_row_that_commits_late_is_sent_before_its_keys_next(kafka, topic, outb
     outbox.wait_for_count(0)
     values = [record.value for record in kafka.read(topic)]
     assert values == [b"overtakes"] * overtakers + [b"first", b"second"]
+
+
+def test_an_open_delete_does_not_hide_an_open_insert(kafka, topic, outbox, make_relay):
+    # Large rows that wait make a listing from the start costly, so that the relay would rather not.
+    missing, busy = unique("missing"), kafka.create_topic()
+    outbox.insert([(missing, None, b"x" * 100_000)] * 300)
+    with outbox.transaction() as slow, outbox.transaction() as operator:
+        outbox.insert([(topic, "k", b"first")], slow)
+        run(operator, "DELETE FROM outbox WHERE id = 300")
+        outbox.fill(busy, 3000, 10)
+        make_relay()
+        until = time.monotonic() + 2.5  # Long enough for two tries to settle ids.
+        while time.monotonic() < until:
+            outbox.insert([(busy, None, b"")])
+            outbox.wait_for_count(300)
+        outbox.insert([(topic, "k", b"second")], slow)
+    assert [record.value for record in kafka.read(topic, 2)] == [b"first", b"second"]
 
 
 def test_after_a_crash_the_standby_resends_the_same_records_in_order(
