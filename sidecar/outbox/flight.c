@@ -52,6 +52,7 @@ static void park(struct lanes *lanes, struct row *row, const char *reason)
 {
     row->lane->is_proven = true;
     lanes->tally.parking++;
+    row_make_way(row);
     park_unpublished(&lanes->parts.park, &row->send.message, bytes_of(reason), on_parked, row);
     row_unload(row);
 }

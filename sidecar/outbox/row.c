@@ -142,6 +142,12 @@ static void on_cells(void *context, const struct cell *cells)
         convert(*found, cells, loader);
 }
 
+void row_make_way(const struct row *row)
+{
+    if (row->stub.size > ROW_PART_SIZE)
+        memory_trim();
+}
+
 int batch_load(struct batch *batch, struct outbox_table *table, const struct message_limits *limits,
                struct error *err)
 {
@@ -155,9 +161,7 @@ int batch_load(struct batch *batch, struct outbox_table *table, const struct mes
     for (size_t i = 0; i < batch->count; i++) {
         struct row *row = batch->rows[i];
 
-        /* Its copies get fresh pages, which must not come on top of those kept for small rows. */
-        if (row->stub.size > ROW_PART_SIZE)
-            memory_trim();
+        row_make_way(row);
         if (row->is_oversized) {
             loader.oversized = row;
             if (outbox_table_load_part(table, &row->stub, row->part * ROW_PART_SIZE, ROW_PART_SIZE,

@@ -50,3 +50,7 @@ int batch_delete(const struct batch *batch, struct outbox_table *table, struct e
 
 /* Frees what loading made. */
 void row_unload(struct row *row);
+
+/* Call it before copying a row. A large one's copies get fresh pages, which must not come on top of
+ * those that the heap keeps for small rows. */
+void row_make_way(const struct row *row);
