@@ -2,25 +2,26 @@
 
 #include "base/memory.h"
 
-static void put(struct heap *heap, struct heap_node *node, size_t place)
+static void put(struct heap *heap, struct heap_slot slot, size_t place)
 {
-    heap->nodes[place] = node;
-    node->place = place;
+    heap->slots[place] = slot;
+    slot.node->place = place;
 }
 
-/* Fills the hole at `place` with `node`, moving it up or down to where it belongs. */
-static void settle(struct heap *heap, struct heap_node *node, size_t place)
+/* Fills the hole at `place` with `slot`, moving it up or down to where it belongs. */
+static void settle(struct heap *heap, struct heap_slot slot, size_t place)
 {
-    for (; place > 1 && heap->nodes[place / 2]->due > node->due; place /= 2)
-        put(heap, heap->nodes[place / 2], place);
+    const struct heap_slot *slots = heap->slots;
+
+    for (; place > 1 && slots[place / 2].due > slot.due; place /= 2)
+        put(heap, slots[place / 2], place);
     for (size_t child = place * 2; child <= heap->count; place = child, child *= 2) {
-        if (child < heap->count && heap->nodes[child + 1]->due < heap->nodes[child]->due)
-            child++;
-        if (heap->nodes[child]->due >= node->due)
+        child += child < heap->count && slots[child + 1].due < slots[child].due;
+        if (slots[child].due >= slot.due)
             break;
-        put(heap, heap->nodes[child], place);
+        put(heap, slots[child], place);
     }
-    put(heap, node, place);
+    put(heap, slot, place);
 }
 
 void heap_set(struct heap *heap, struct heap_node *node, uint64_t due)
@@ -28,25 +29,25 @@ void heap_set(struct heap *heap, struct heap_node *node, uint64_t due)
     node->due = due;
     if (node->place == 0) {
         node->place = ++heap->count;
-        heap->nodes =
-            memory_grow(heap->nodes, &heap->capacity, heap->count + 1, sizeof(struct heap_node *));
+        heap->slots =
+            memory_grow(heap->slots, &heap->capacity, heap->count + 1, sizeof(struct heap_slot));
     }
-    settle(heap, node, node->place);
+    settle(heap, (struct heap_slot){due, node}, node->place);
 }
 
 void heap_remove(struct heap *heap, struct heap_node *node)
 {
     if (node->place == 0)
         return;
-    struct heap_node *last = heap->nodes[heap->count--];
+    struct heap_slot last = heap->slots[heap->count--];
 
-    if (last != node)
+    if (last.node != node)
         settle(heap, last, node->place);
     node->place = 0;
 }
 
 void heap_free(struct heap *heap)
 {
-    free(heap->nodes);
+    free(heap->slots);
     *heap = (struct heap){0};
 }

@@ -8,8 +8,14 @@ struct heap_node {
     size_t place; /* From 1; 0 outside a heap. */
 };
 
+/* It repeats its node's time, so that comparing reads no nodes, which lie all over memory. */
+struct heap_slot {
+    uint64_t due;
+    struct heap_node *node;
+};
+
 struct heap {
-    struct heap_node **nodes;
+    struct heap_slot *slots;
     size_t count;
     size_t capacity;
 };
@@ -23,5 +29,5 @@ void heap_free(struct heap *heap);
 /* The node that is due first, or NULL. */
 static inline struct heap_node *heap_first(const struct heap *heap)
 {
-    return heap->count > 0 ? heap->nodes[1] : NULL;
+    return heap->count > 0 ? heap->slots[1].node : NULL;
 }

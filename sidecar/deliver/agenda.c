@@ -64,12 +64,12 @@ static uint64_t distance(uint64_t a, uint64_t b)
 /* A scan, but only for a probe. */
 static struct delivery *untried_nearest(const struct heap *untried, uint64_t arrival)
 {
-    struct heap_node *nearest = untried->nodes[1];
+    struct heap_slot nearest = untried->slots[1];
 
     for (size_t place = 2; place <= untried->count; place++)
-        if (distance(untried->nodes[place]->due, arrival) < distance(nearest->due, arrival))
-            nearest = untried->nodes[place];
-    return delivery_of(nearest);
+        if (distance(untried->slots[place].due, arrival) < distance(nearest.due, arrival))
+            nearest = untried->slots[place];
+    return delivery_of(nearest.node);
 }
 
 struct delivery *agenda_next_probe(const struct agenda *agenda, uint64_t probe, uint64_t random)
@@ -84,5 +84,5 @@ struct delivery *agenda_next_probe(const struct agenda *agenda, uint64_t probe, 
         return untried_nearest(untried, agenda->good_arrival);
     if (probe % 4 == 1)
         return untried_nearest(untried, UINT64_MAX);
-    return delivery_of(untried->nodes[1 + random % untried->count]);
+    return delivery_of(untried->slots[1 + random % untried->count].node);
 }
