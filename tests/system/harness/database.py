@@ -157,10 +157,11 @@ class MariaDB(DatabaseServer):
     without_tls = "--skip-ssl"
 
     def _options(self) -> list[str]:
-        frugal = ["--loose-innodb-log-file-size=32M", "--innodb-flush-log-at-trx-commit=2"]
+        quick = ["--loose-innodb-log-file-size=32M", "--innodb-flush-log-at-trx-commit=2"]
+        quick.append("--innodb-buffer-pool-size=512M")  # An oversized row is read for each part.
         # A starting server deletes the temporary tables in its tmpdir, also those of others.
         folders = [f"--datadir={self._data}", f"--tmpdir={self.directory}"]
-        return ["--no-defaults", *folders, *([] if self._durable else frugal)]
+        return ["--no-defaults", *folders, *([] if self._durable else quick)]
 
     def _install_command(self) -> list[str]:
         login = "--auth-root-authentication-method=normal"
