@@ -3,16 +3,17 @@
 #include "sidecar/kafka/writer_parts.h"
 
 /* Every topic may hold its share unless all together are past the hard limit. A topic that flows
- * may go on to its own limit while they are under the soft one. */
+ * may go on to its own limit while they are under the soft one. Topics in trouble count toward
+ * neither, but see `seems_stalled`. */
 #define TOPIC_SHARE (256 * KIB)
 #define TOPIC_LIMIT (4 * MIB)
 #define SOFT_LIMIT (6 * MIB)
 #define HARD_LIMIT (10 * MIB)
 #define FAILING_LIMIT (4 * MIB)
 
-/* What a send costs here and in librdkafka, beyond its bytes. */
 enum {
-    RECORD_OVERHEAD = 600
+    RECORD_OVERHEAD = 600, /* What a send costs here and in librdkafka, beyond its bytes. */
+    FLOWING_MS = 250,
 };
 
 struct kafka_feed {
@@ -22,6 +23,7 @@ struct kafka_feed {
     size_t held_size;
     size_t earned_size;  /* Grows with what was released, so a denied topic never loads much. */
     size_t counted_size; /* Its part of the writer's `held_size`. */
+    uint64_t flowing_until_ms;
     bool awaits_topic;
     struct list starved_link;
 
@@ -94,6 +96,16 @@ bool kafka_feed_is_within_share(const struct kafka_feed *feed)
     return feed->held_size < TOPIC_SHARE;
 }
 
+/* A stall takes seconds to tell from a slow answer, and librdkafka gives nothing back meanwhile. So
+ * while memory is short, a topic loads more only soon after Kafka took something of it. */
+static bool seems_stalled(const struct kafka_feed *feed)
+{
+    const struct kafka_writer *writer = feed->topic->writer;
+
+    return feed->held_size > 0 && writer->total_size >= SOFT_LIMIT &&
+           uv_now(writer->loop) >= feed->flowing_until_ms;
+}
+
 bool kafka_feed_has_room(struct kafka_feed *feed)
 {
     struct writer_topic *topic = feed->topic;
@@ -107,6 +119,8 @@ bool kafka_feed_has_room(struct kafka_feed *feed)
     }
     if (takes_turns(feed))
         return has_turn(feed);
+    if (seems_stalled(feed))
+        return false;
     if (!kafka_feed_is_within_share(feed))
         return topic->trouble == NULL && feed->held_size < feed->earned_size &&
                writer->held_size < SOFT_LIMIT;
@@ -164,7 +178,9 @@ void feed_wake_starved(void *context)
 
 void kafka_feed_hold(struct kafka_feed *feed, size_t size, size_t records)
 {
-    feed->held_size += size + records * RECORD_OVERHEAD;
+    size += records * RECORD_OVERHEAD;
+    feed->held_size += size;
+    feed->topic->writer->total_size += size;
     recount(feed);
 }
 
@@ -172,6 +188,8 @@ void kafka_feed_release(struct kafka_feed *feed, size_t size, size_t records)
 {
     size += records * RECORD_OVERHEAD;
     feed->held_size -= size;
+    feed->topic->writer->total_size -= size;
+    feed->flowing_until_ms = uv_now(feed->topic->writer->loop) + FLOWING_MS;
     feed->earned_size = MIN(feed->earned_size + size, TOPIC_LIMIT);
     recount(feed);
 }

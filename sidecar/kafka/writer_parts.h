@@ -32,7 +32,8 @@ struct kafka_writer {
     bool probing;
     char *outage;
 
-    size_t held_size; /* By the feeds of topics that are not in trouble. */
+    size_t total_size; /* Held by all feeds. */
+    size_t held_size;  /* By the feeds of topics that are not in trouble. */
     struct list starved_feeds;
     struct timer *feed_timer;
     size_t failing_size;       /* Held by feeds that can unload, for topics that fail. */

@@ -6,7 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import Broker, Kafka, first_appearances, publish_series, unique, values, wait_until
+from harness import (
+    SANITIZED,
+    Broker,
+    Kafka,
+    first_appearances,
+    publish_series,
+    unique,
+    values,
+    wait_until,
+)
 from harness.disk import Disk
 from harness.link import METADATA
 
@@ -279,3 +288,25 @@ def test_an_idle_topic_makes_way_and_its_refusals_are_remembered(
 
     wait_until(another_is_accepted, "the idle topic to make way")
     assert sidecar.message(refused)["state"] == "dead"
+
+
+def test_many_stalled_topics_hold_up_no_other_and_take_little_memory(
+    kafka, topic, link, clock, make_sidecar
+):
+    with ThreadPoolExecutor(20) as pool:
+        stalled = list(pool.map(lambda _: kafka.create_topic(partitions=2), range(80)))
+    sidecar = make_sidecar(brokers=link.address, env=clock.env)
+    link.stall_partition(1)
+    for number in range(40):
+        message = {"partition": 1, "key": str(number), "text": "x" * 10_000}
+        sidecar.publish_batch([message | {"topic": each} for each in stalled]).expect(202)
+
+    sidecar.publish(topic, confirm="kafka", wait="8s").expect(200)  # Before a stall is noticed.
+    clock.expire_timeouts(sidecar)
+    sidecar.wait_for_log("lack a leader")
+    assert SANITIZED or sidecar.peak_rss_mib() < 64
+
+    link.heal()
+    sidecar.wait_until_drained()
+    for each in stalled[::20]:
+        assert list(first_appearances(kafka.read(each))) == [b"%d" % n for n in range(40)]
