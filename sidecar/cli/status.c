@@ -36,6 +36,13 @@ static const struct column topic_columns[] = {
     {"ERROR", "error"},           {0},
 };
 
+static const struct column outbox_columns[] = {
+    {"TOPIC", "topic"},
+    {"OLDEST", "oldest_at", CELL_AGE},
+    {"ERROR", "error"},
+    {0},
+};
+
 static const struct column subscription_columns[] = {
     {"NAME", "name"},
     {"MODE", "mode"},
@@ -75,6 +82,7 @@ static void print_status(const json_t *status)
 {
     fields_print(overview, status);
     section_print("Waiting for Kafka", topic_columns, member_at(status, "publish.topics"));
+    section_print("Waiting in the outbox", outbox_columns, member_at(status, "outbox.topics"));
     section_print("Subscriptions", subscription_columns, member_at(status, "subscriptions"));
     print_mirrors(member_at(status, "subscriptions"));
 }

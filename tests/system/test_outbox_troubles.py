@@ -6,7 +6,7 @@ import json
 import pytest
 from confluent_kafka import admin
 
-from harness import SANITIZED, Broker, Kafka, unique, wait_until
+from harness import SANITIZED, Broker, Kafka, outrider, unique, wait_until
 from relaying import MIB, assert_in_order, series, state
 
 pytest_plugins = ["outbox_fixtures"]
@@ -135,6 +135,7 @@ def test_a_missing_topic_holds_up_no_other(kafka, topic, outbox, make_relay):
     outbox.wait_for_count(20_001)
     assert_in_order(kafka.read(topic), 100)
     wait_until(lambda: len(state(relay)["topics"]) == 2, "the missing topics to show")
+    assert mistyped in outrider("status", *relay.client_options).stdout
     assert relay.metric("outrider_outbox_oldest_seconds") > 0
 
     kafka.create_topic(missing)
