@@ -339,7 +339,8 @@ bool engine_wants_records(const struct engine *engine)
 bool engine_holds_back(const struct engine *engine, const struct assignment *assignment,
                        bool waiting)
 {
-    return intake_holds_back(&engine->intake, engine_size(engine), assignment->size, waiting);
+    return intake_holds_back(&engine->intake, engine_size(engine), engine->assignment_count,
+                             assignment->size, waiting);
 }
 
 static uint64_t sooner(uint64_t next_ms, uint64_t candidate_ms, uint64_t now_ms)

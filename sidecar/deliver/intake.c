@@ -24,9 +24,10 @@ bool intake_has_room(const struct intake *intake, size_t size, size_t partition_
            (partition_count < 2 || intake->rationing ? intake->size_max : shared_size(intake));
 }
 
-bool intake_holds_back(const struct intake *intake, size_t size, size_t own_size, bool waiting)
+bool intake_holds_back(const struct intake *intake, size_t size, size_t partition_count,
+                       size_t own_size, bool waiting)
 {
-    size_t free_size = intake->size_max - MIN(size, intake->size_max);
+    size_t share = (intake->size_max - MIN(size, intake->size_max)) / MAX(partition_count, 1);
 
-    return intake->rationing && own_size > (waiting ? free_size / 2 : free_size);
+    return intake->rationing && own_size > (waiting ? share / 2 : share);
 }

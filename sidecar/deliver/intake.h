@@ -2,7 +2,7 @@
  *
  * With several partitions, the last eighth of the window is kept back. Once the rest has been
  * crowded for a second, that eighth is rationed: a partition is fetched only while it holds less
- * than is still free. So stuck partitions always leave room for those that flow. */
+ * than an equal share of what is free. So stuck partitions leave room for those that flow. */
 #pragma once
 
 #include "base/common.h"
@@ -22,4 +22,5 @@ bool intake_has_room(const struct intake *intake, size_t size, size_t partition_
 
 /* Whether a partition that holds `own_size` must wait. Since stopping one costs a refetch, a
  * partition that is `waiting` already goes on only well below the limit. */
-bool intake_holds_back(const struct intake *intake, size_t size, size_t own_size, bool waiting);
+bool intake_holds_back(const struct intake *intake, size_t size, size_t partition_count,
+                       size_t own_size, bool waiting);

@@ -236,16 +236,33 @@ static void a_crowded_window_keeps_room_for_the_partitions_that_hold_little(void
     intake_update(&intake, 700, 2, 0);
     assert_false(intake_has_room(&intake, 700, 2));
     intake_update(&intake, 650, 2, 999);
-    assert_false(intake_holds_back(&intake, 700, 700, false));
+    assert_false(intake_holds_back(&intake, 700, 2, 700, false));
 
     intake_update(&intake, 700, 2, 1000);
     assert_true(intake_has_room(&intake, 700, 2));
     assert_false(intake_has_room(&intake, 800, 2));
-    assert_true(intake_holds_back(&intake, 700, 700, false));
-    assert_false(intake_holds_back(&intake, 720, 20, false));
+    assert_true(intake_holds_back(&intake, 700, 2, 700, false));
+    assert_false(intake_holds_back(&intake, 720, 2, 20, false));
 
     intake_update(&intake, 599, 2, 1001);
-    assert_false(intake_holds_back(&intake, 599, 599, true));
+    assert_false(intake_holds_back(&intake, 599, 2, 599, true));
+}
+
+static void many_stuck_partitions_leave_room(void **state)
+{
+    const size_t stuck = 50;
+    const size_t message = 1400;
+    struct intake intake = {.size_max = (size_t)32 << 20};
+    size_t size = intake.size_max / 8 * 7;
+
+    intake_update(&intake, size, stuck + 1, 0);
+    intake_update(&intake, size, stuck + 1, 1000);
+    for (size_t i = 0; i < stuck; i++)
+        for (size_t own = 0; !intake_holds_back(&intake, size, stuck + 1, own, false);
+             own += message)
+            size += message;
+    assert_true(intake_has_room(&intake, size, stuck + 1));
+    assert_false(intake_holds_back(&intake, size, stuck + 1, message, true));
 }
 
 int main(void)
@@ -261,6 +278,7 @@ int main(void)
         cmocka_unit_test(a_resend_from_beyond_memory_runs_on_to_the_newest_value),
         cmocka_unit_test(messages_of_one_key_and_millisecond_are_told_apart_where_that_is_safe),
         cmocka_unit_test(a_crowded_window_keeps_room_for_the_partitions_that_hold_little),
+        cmocka_unit_test(many_stuck_partitions_leave_room),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
