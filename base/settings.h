@@ -34,6 +34,7 @@ struct property {
 struct properties {
     struct property *items;
     size_t count;
+    bool has_blank; /* A property was named, but given no value. */
 };
 
 struct groups {

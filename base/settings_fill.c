@@ -187,6 +187,7 @@ static int fill_properties(struct scope scope, const struct setting *row, struct
     for (size_t i = 0; i < scope.written.count; i++) {
         const struct written *written = &scope.written.items[i];
 
+        out->has_blank |= !is_value(written) && written->name[0] != '\0';
         if (!is_value(written) || is_replaced(scope.written, i))
             continue;
         if (written->name[0] == '\0')

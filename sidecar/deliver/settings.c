@@ -34,7 +34,8 @@ static int check_printable(const char *setting, const char *text, struct error *
 
 static int check_mirror(const struct subscription_settings *settings, struct error *err)
 {
-    if (!subscription_is_mirror(settings) && settings->mirror.site == NULL)
+    if (!subscription_is_mirror(settings) && settings->mirror.site == NULL &&
+        !settings->mirror.kafka.properties.has_blank)
         return 0;
     if (kafka_brokers(&settings->mirror.kafka) == NULL)
         return error_set(err, ERROR_INVALID,

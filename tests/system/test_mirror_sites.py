@@ -209,6 +209,7 @@ def check(tmp_path, *options, site="east", brokers="127.0.0.1:1", subscription):
         ("east", mirror("t", "127.0.0.1:1"), "a cluster into itself"),
         ("east", mirror("t", "127.0.0.1:2", push="http://127.0.0.1:3"), "in place of `push`"),
         ("east", mirror("t", None), "mirror.kafka.bootstrap.servers"),
+        ("east", mirror("t", "", mirror={"kafka": {"bootstrap.servers": None}}), "far cluster's"),
         ("east", mirror("t", "", mirror={"kafka": {"acks": 1}}), "acks can only be all"),
     ],
 )
