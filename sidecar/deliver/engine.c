@@ -139,6 +139,7 @@ static struct delivery *release(struct engine *engine, struct delivery *delivery
 static void finish(struct engine *engine, struct delivery *delivery, uint64_t now_ms)
 {
     set_changed(engine, delivery->assignment, true);
+    delivery->assignment->finished_ms = now_ms;
     struct delivery *next = release(engine, delivery);
 
     if (next != NULL)
@@ -340,7 +341,8 @@ bool engine_holds_back(const struct engine *engine, const struct assignment *ass
                        bool waiting)
 {
     return intake_holds_back(&engine->intake, engine_size(engine), engine->assignment_count,
-                             assignment->size, waiting);
+                             (struct intake_claim){assignment->size, assignment->finished_ms},
+                             waiting);
 }
 
 static uint64_t sooner(uint64_t next_ms, uint64_t candidate_ms, uint64_t now_ms)

@@ -23,6 +23,7 @@ struct assignment {
     struct repeat_scope scope;
     size_t count; /* Of unfinished messages. */
     size_t size;
+    uint64_t finished_ms;
     size_t busy_count; /* In flight, given up or parking: what a handover waits for. */
     bool leaving;
     bool changed; /* Since its last commit. */

@@ -25,9 +25,11 @@ bool intake_has_room(const struct intake *intake, size_t size, size_t partition_
 }
 
 bool intake_holds_back(const struct intake *intake, size_t size, size_t partition_count,
-                       size_t own_size, bool waiting)
+                       struct intake_claim claim, bool waiting)
 {
-    size_t share = (intake->size_max - MIN(size, intake->size_max)) / MAX(partition_count, 1);
+    size_t free_size = intake->size_max - MIN(size, intake->size_max);
+    bool flows = claim.finished_ms + SECOND_MS > intake->rationing_from_ms;
+    size_t share = flows ? free_size : free_size / MAX(partition_count, 1);
 
-    return intake->rationing && own_size > (waiting ? share / 2 : share);
+    return intake->rationing && claim.size > (waiting ? share / 2 : share);
 }

@@ -2,7 +2,8 @@
  *
  * With several partitions, the last eighth of the window is kept back. Once the rest has been
  * crowded for a second, that eighth is rationed: a partition is fetched only while it holds less
- * than an equal share of what is free. So stuck partitions leave room for those that flow. */
+ * than is still free, or less than an equal share of that if it has finished nothing meanwhile. So
+ * even many stuck partitions leave room for those that flow. */
 #pragma once
 
 #include "base/common.h"
@@ -15,12 +16,18 @@ struct intake {
     uint64_t rationing_from_ms; /* Only if `crowded`. */
 };
 
+/* What a partition holds, and when it last finished a message. */
+struct intake_claim {
+    size_t size;
+    uint64_t finished_ms;
+};
+
 /* `size` is what the whole subscription holds. */
 void intake_update(struct intake *intake, size_t size, size_t partition_count, uint64_t now_ms);
 
 bool intake_has_room(const struct intake *intake, size_t size, size_t partition_count);
 
-/* Whether a partition that holds `own_size` must wait. Since stopping one costs a refetch, a
- * partition that is `waiting` already goes on only well below the limit. */
+/* Whether a partition must wait. Since stopping one costs a refetch, a partition that is `waiting`
+ * already goes on only well below the limit. */
 bool intake_holds_back(const struct intake *intake, size_t size, size_t partition_count,
-                       size_t own_size, bool waiting);
+                       struct intake_claim claim, bool waiting);

@@ -134,6 +134,21 @@ def test_a_missing_far_topic_is_waited_for_and_holds_up_no_other(
     assert sidecar.metric("outrider_subscription_dead_lettered_total") == 0
 
 
+def test_many_partitions_of_a_missing_far_topic_leave_room_in_the_window(
+    east, west, shared_topic, make_site_sidecar
+):
+    missing = east.kafka.create_topic(partitions=50)
+    east.kafka.produce(missing, numbered(25_000, keys=1000))
+    settings = mirror(missing, west.kafka.address, topics=[missing, shared_topic], window="4MiB")
+    sidecar = make_site_sidecar(east, settings)
+    shared_size = 3.5 * 2**20
+    held = "outrider_subscription_window_bytes"
+    wait_until(lambda: sidecar.metric(held) > shared_size + 10_000, "the rationing to begin")
+
+    east.kafka.produce(shared_topic, numbered(100))
+    assert by_key(west.kafka.read(shared_topic, 100)) == by_key(numbered(100))
+
+
 def test_only_records_that_the_far_cluster_refuses_become_dead_letters_and_they_replay(
     east, west, topic, make_site_sidecar
 ):

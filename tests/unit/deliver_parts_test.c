@@ -236,16 +236,16 @@ static void a_crowded_window_keeps_room_for_the_partitions_that_hold_little(void
     intake_update(&intake, 700, 2, 0);
     assert_false(intake_has_room(&intake, 700, 2));
     intake_update(&intake, 650, 2, 999);
-    assert_false(intake_holds_back(&intake, 700, 2, 700, false));
+    assert_false(intake_holds_back(&intake, 700, 2, (struct intake_claim){700}, false));
 
     intake_update(&intake, 700, 2, 1000);
     assert_true(intake_has_room(&intake, 700, 2));
     assert_false(intake_has_room(&intake, 800, 2));
-    assert_true(intake_holds_back(&intake, 700, 2, 700, false));
-    assert_false(intake_holds_back(&intake, 720, 2, 20, false));
+    assert_true(intake_holds_back(&intake, 700, 2, (struct intake_claim){700}, false));
+    assert_false(intake_holds_back(&intake, 720, 2, (struct intake_claim){20}, false));
 
     intake_update(&intake, 599, 2, 1001);
-    assert_false(intake_holds_back(&intake, 599, 2, 599, true));
+    assert_false(intake_holds_back(&intake, 599, 2, (struct intake_claim){599}, true));
 }
 
 static void many_stuck_partitions_leave_room(void **state)
@@ -258,11 +258,19 @@ static void many_stuck_partitions_leave_room(void **state)
     intake_update(&intake, size, stuck + 1, 0);
     intake_update(&intake, size, stuck + 1, 1000);
     for (size_t i = 0; i < stuck; i++)
-        for (size_t own = 0; !intake_holds_back(&intake, size, stuck + 1, own, false);
+        for (size_t own = 0;
+             !intake_holds_back(&intake, size, stuck + 1, (struct intake_claim){own}, false);
              own += message)
             size += message;
     assert_true(intake_has_room(&intake, size, stuck + 1));
-    assert_false(intake_holds_back(&intake, size, stuck + 1, message, true));
+    assert_false(intake_holds_back(&intake, size, stuck + 1, (struct intake_claim){message}, true));
+
+    size_t half_of_free = (intake.size_max - size) / 2;
+    struct intake_claim flowing = {half_of_free, .finished_ms = 500};
+
+    assert_false(intake_holds_back(&intake, size, stuck + 1, flowing, false));
+    assert_true(
+        intake_holds_back(&intake, size, stuck + 1, (struct intake_claim){half_of_free}, false));
 }
 
 int main(void)
