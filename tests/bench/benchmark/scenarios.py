@@ -82,7 +82,7 @@ def outbox_scenarios(database: str) -> list[Scenario]:
     backlog, trickle = Shape(size=256, messages=1_000_000), Shape(size=256, rate=200)
     relay = alone(partial(outbox.commit_to_kafka, database))
     return [
-        Scenario(f"outbox-{database}", "1,000,000 rows of 256 B", drainers, backlog, rounds=1),
+        Scenario(f"outbox-{database}", "1,000,000 rows of 256 B", drainers, backlog),
         Scenario(f"outbox-{database}-latency", "200 commits a second", relay, trickle, seconds=3),
     ]
 
