@@ -19,6 +19,10 @@ void *memory_grow(void *items, size_t *capacity, size_t needed, size_t item_size
 /* Gives the heap's unused pages back to the system. It can take milliseconds. */
 void memory_trim(void);
 
+/* A block this large gets fresh pages, whatever the heap has to spare. So trim before taking one.
+ */
+#define MEMORY_HUGE_SIZE ((size_t)8 << 20)
+
 char *text_copy(const char *text);
 /* Frees `*text` and sets it to a copy of `replacement`. Either may be NULL. */
 void text_replace(char **text, const char *replacement);

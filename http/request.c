@@ -290,6 +290,8 @@ static enum MHD_Result read_body(struct http_request *request, const char *part,
         return MHD_YES;
     if (size > body->capacity) {
         body->capacity = MAX(size, MAX(request->announced_size, request->claim.held));
+        if (body->capacity >= MEMORY_HUGE_SIZE)
+            memory_trim();
         body->data = memory_resize(body->data, body->capacity, 1);
     }
     buffer_append(body, bytes_at(part, *part_size));

@@ -1,10 +1,16 @@
 #include "store/database.h"
 
 #include <rocksdb/c.h>
+#include <uv.h>
 
 #include "base/memory.h"
 #include "store/changes.h"
 #include "store/keys.h"
+
+enum {
+    FLUSH_WAIT_MS = 5000,
+    FLUSH_POLL_MS = 2
+};
 
 struct database {
     rocksdb_t *rocks;
@@ -141,9 +147,10 @@ static void add_change(rocksdb_writebatch_t *batch, const struct change *change)
     }
 }
 
-int database_write(struct database *database, struct bytes changes, bool sync, struct error *err)
+/* Destroys the batch. */
+static int write_with(struct database *database, rocksdb_writebatch_t *batch, struct bytes changes,
+                      bool sync, struct error *err)
 {
-    rocksdb_writebatch_t *batch = rocksdb_writebatch_create();
     struct unpacker in = {changes};
     struct change change;
     char *failure = NULL;
@@ -153,6 +160,61 @@ int database_write(struct database *database, struct bytes changes, bool sync, s
     rocksdb_write(database->rocks, sync ? database->synced : database->unsynced, batch, &failure);
     rocksdb_writebatch_destroy(batch);
     return outcome(failure, err);
+}
+
+static uint64_t property(struct database *database, const char *name)
+{
+    uint64_t value = 0;
+
+    return rocksdb_property_int(database->rocks, name, &value) == 0 ? value : 0;
+}
+
+/* A memtable grows to the size of the write that fills it, so a huge write waits until the last
+ * such memtable is on disk. An empty write starts that: unlike a flush, it cannot wait for ever. */
+static int await_flush(struct database *database, struct error *err)
+{
+    if (write_with(database, rocksdb_writebatch_create(), BYTES(""), true, err) < 0)
+        return -1;
+    for (int waited_ms = 0;
+         waited_ms < FLUSH_WAIT_MS && property(database, "rocksdb.num-immutable-mem-table") > 0 &&
+         property(database, "rocksdb.background-errors") == 0;
+         waited_ms += FLUSH_POLL_MS)
+        uv_sleep(FLUSH_POLL_MS);
+    return 0;
+}
+
+/* Growing would copy the batch. Older releases reserve room only by way of clearing a full one. */
+static rocksdb_writebatch_t *batch_with_room(size_t size)
+{
+    CLEANUP(release_memory) char *zeros = memory_zeroed(size, 1);
+    rocksdb_writebatch_t *batch = rocksdb_writebatch_create_from(zeros, size);
+
+    rocksdb_writebatch_clear(batch);
+    return batch;
+}
+
+static size_t size_with_tails(struct bytes changes)
+{
+    struct unpacker in = {changes};
+    size_t size = changes.size;
+
+    for (struct change change; changes_next(&in, &change);)
+        size += change.tail.size;
+    return size;
+}
+
+int database_write(struct database *database, struct bytes changes, bool sync, struct error *err)
+{
+    size_t size = size_with_tails(changes);
+
+    if (!sync || size < MEMORY_HUGE_SIZE)
+        return write_with(database, rocksdb_writebatch_create(), changes, sync, err);
+    if (await_flush(database, err) < 0)
+        return -1;
+    rocksdb_writebatch_t *batch = batch_with_room(size);
+
+    memory_trim();
+    return write_with(database, batch, changes, sync, err);
 }
 
 int database_get(struct database *database, struct bytes key, struct buffer *value,
@@ -236,13 +298,6 @@ void database_compact(struct database *database, struct key_range range)
 void database_cancel_compacting(struct database *database)
 {
     rocksdb_cancel_all_background_work(database->rocks, false);
-}
-
-static uint64_t property(struct database *database, const char *name)
-{
-    uint64_t value = 0;
-
-    return rocksdb_property_int(database->rocks, name, &value) == 0 ? value : 0;
 }
 
 int database_check(struct database *database, struct error *err)

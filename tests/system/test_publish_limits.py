@@ -136,6 +136,21 @@ def test_the_largest_requests_cost_at_most_four_times_their_size(topic, sidecar)
     assert sidecar.peak_rss_mib() < at_rest + 4 * 16
 
 
+def test_the_largest_requests_survive_a_kill(kafka, topic, link, make_sidecar):
+    link.cut()
+    sidecar = make_sidecar(brokers=link.address)
+    texts = [random.Random(seed).randbytes(490_000).hex() for seed in range(2)]
+    for text in texts:
+        sidecar.publish_batch([{"topic": topic, "key": "k", "text": text}] * 10).expect(202)
+
+    sidecar.kill()
+    link.heal()
+    sidecar.start().wait_until_drained()
+
+    assert [record.value.decode() for record in kafka.read(topic)[::10]] == texts
+    assert kafka.count(topic) == 20 and "damaged" not in sidecar.log
+
+
 def test_a_topic_past_the_limit_is_refused_while_known_ones_flow(topic, make_sidecar):
     sidecar = make_sidecar(publish={"max_topics": 2})
     sidecar.publish(topic, "first").expect(202)
